@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.stats import chisquare
 from support.faults import generated, write_study
 from support.hospital import candidate
 
@@ -12,6 +13,7 @@ from cohortsmith.model.generator import Generator
 from cohortsmith.model.lstm import loop
 from cohortsmith.model.lstm.batches import Batcher
 from cohortsmith.model.lstm.examples import Examples, Window
+from cohortsmith.model.lstm.heads import draw
 from cohortsmith.model.lstm.network import Network, threads
 from cohortsmith.model.lstm.optimizer import Optimizer
 from cohortsmith.model.lstm.schedule import Schedule
@@ -115,7 +117,7 @@ def test_a_pass_holds_every_training_event_once_and_no_validation_subject(traine
 
 def test_training_stops_early_and_keeps_the_best_weights(study, trained, monkeypatch):
     generator, corpus = trained
-    losses, weights = iter([3, 2, 4, 5, 6, 1]), []
+    losses, weights = iter([3, 2, 4, 5, 6, 7]), []
 
     def validate(network, optimizer, *_):
         weights.append(optimizer.average.clone())
@@ -126,6 +128,56 @@ def test_training_stops_early_and_keeps_the_best_weights(study, trained, monkeyp
     kept, checks = loop.fit(generator.blueprint, corpus, schedule, Solo(device=CPU))
     assert [check.validation for check in checks] == [3, 2, 4, 5, 6]
     np.testing.assert_array_equal(np.concatenate([array.ravel() for array in kept.values()]), weights[1])
+
+
+def test_a_diverging_fit_keeps_its_last_sound_weights(study, trained, monkeypatch):
+    generator, corpus = trained
+    losses = iter([3, 2, np.nan, 4])
+    monkeypatch.setattr(loop, "_validate", lambda *_: next(losses))
+    schedule = replace(Schedule.of(cohortsmith.load_study(study).model, corpus, 0), steps=120)
+    kept, checks = loop.fit(generator.blueprint, corpus, schedule, Solo(device=CPU))
+    assert [check.validation for check in checks] == [3, 2]
+    assert all(np.isfinite(array).all() for array in kept.values())
+
+
+@pytest.mark.parametrize("rate", [5, 10**9], ids=["exploded", "nan"])
+def test_a_diverged_network_is_never_saved(study, tmp_path, rate):
+    text = study.read_text().replace("max_steps: 250", f"max_steps: 10\n  learning_rate: {rate}")
+    (diverging := study.with_name("diverging.yaml")).write_text(text)
+    with pytest.raises(cohortsmith.CohortsmithError, match=r"model\.learning_rate: training diverged"):
+        cohortsmith.train(diverging, tmp_path)
+    assert not list(tmp_path.glob("confidential/model/*"))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_chained_draws_follow_their_joint_probabilities(seed):
+    """Three heads over the same rows and strata, each given the classes before it."""
+    rng, rows = np.random.default_rng(seed), 20_000
+    joint = torch.from_numpy(rng.dirichlet(np.full(3 * 2 * 4, 3.0)).reshape(3, 2, 4)).float()
+    strata = torch.from_numpy(rng.integers(1 + seed, size=rows))
+    first = draw(joint.sum(dim=(1, 2)).log().expand(rows, -1), strata, rng)
+    second = draw(joint.sum(dim=2).log()[first], strata, rng)
+    third = draw(joint.log()[first, second], strata, rng)
+    counts = (first * 8 + second * 4 + third).bincount(minlength=joint.numel()).numpy()
+    expected = joint.double().numpy().ravel()
+    assert chisquare(counts, rows * expected / expected.sum()).pvalue > 0.001
+
+
+def test_unrelated_columns_of_an_event_stay_unrelated(tmp_path):
+    rng, size = np.random.default_rng(0), 4000
+    flags = {
+        name: (rng.random(size) < share) * 1 for name, share in zip("abcd", (0.3, 0.2, 0.1, 0.6), strict=True)
+    }
+    tables = {
+        "s.csv": {"id": range(size)},
+        "e.csv": {"id": range(size), "day": rng.integers(900, size=size), **flags},
+    }
+    settings = {
+        "subjects": {"source": "s.csv", "id": "id"},
+        "events": {"e": {"source": "e.csv", "time": "day", "columns": dict.fromkeys(flags, "category")}},
+    }
+    events = pd.read_csv(generated(write_study(tmp_path, settings, tables)) / "e.csv")[list(flags)]
+    assert np.abs(events.corr() - np.eye(4)).max(axis=None) < 0.07
 
 
 def test_any_number_of_cores_trains_the_same_network(study, trained):

@@ -1,10 +1,14 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
+from scipy.special import expit
+from scipy.stats import chi2_contingency
 
 from cohortsmith.columns.scales import Scales
 from cohortsmith.columns.vocabulary import Vocabulary
 from cohortsmith.encoding.variables import Categorical, Numeric
-from cohortsmith.model.draws import pick, shrunk, spread_uniforms
+from cohortsmith.model.draws import pick, shrunk, stratified_uniforms
 from cohortsmith.model.plans import Plans
 from cohortsmith.model.trees.planner import Planner
 from cohortsmith.parallel import Threads
@@ -34,9 +38,27 @@ def test_a_pick_is_the_class_that_its_uniform_falls_in():
     assert within == pytest.approx(np.array([[0.5, 0.5], [0, 0.5]]), abs=1e-6)
 
 
-def test_any_run_of_spread_uniforms_covers_the_range_evenly():
-    uniforms = spread_uniforms(np.arange(1000), np.random.default_rng(0))
-    assert all(abs((uniforms[start : start + 100] < 0.3).sum() - 30) <= 2 for start in range(0, 900, 7))
+def test_each_stratum_gets_even_uniforms_that_no_other_draw_predicts():
+    rng = np.random.default_rng(0)
+    strata = rng.integers(10, size=5000)
+    first, second = (stratified_uniforms(strata, rng) for _ in range(2))
+    assert np.bincount(strata, first < 0.3) == pytest.approx(0.3 * np.bincount(strata), abs=1)
+    assert chi2_contingency(np.histogram2d(first, second, 5)[0]).pvalue > 0.001
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_drawn_plans_follow_the_trees_joint_probabilities(seed):
+    """Flags that are independent given many shared causes, which every step stratifies on alike."""
+    rng, count = np.random.default_rng(seed), 6000
+    causes = rng.integers(6, size=(6, count))
+    pulls = (causes - 2.5).T @ (0.35 * 0.75 ** np.arange(6))
+    flags = {f"flag{n}": (rng.random(count) < expit(pulls)).astype(int) for n in range(7)}
+    drawn = redrawn(**{f"cause{n}": cause for n, cause in enumerate(causes)}, **flags)
+    chances = expit(sum((drawn[f"cause{n}"] - 2.5) * 0.35 * 0.75**n for n in range(6)))
+    residuals = np.array([drawn[name] - chances for name in flags])
+    for size in (2, 3):
+        products = [residuals[list(each)].prod(axis=0) for each in combinations(range(7), size)]
+        assert max(abs(each.mean()) / each.std() for each in products) * count**0.5 < 4.5
 
 
 def test_shrinking_keeps_a_clear_absence_and_fills_a_chance_one():

@@ -4,15 +4,22 @@ import numpy as np
 
 from cohortsmith.columns.arrays import Array, Floats, Ints
 
-GOLDEN = (5**0.5 - 1) / 2
 LONE = 2
 SURELY_SEEN = 6  # A class expected this often is absent by chance once in 400 times.
 
 
-def spread_uniforms(order: Ints, rng: np.random.Generator) -> Floats:
-    """Each is uniform, and any run of rows in `order` covers 0..1 evenly. So put like rows together."""
-    uniforms = np.empty(len(order))
-    uniforms[order] = (rng.random() + GOLDEN * np.arange(len(order))) % 1
+def stratified_uniforms(strata: Ints, rng: np.random.Generator) -> Floats:
+    """Latin hypercube sampling (McKay et al. 1979): a stratum's n rows get one uniform from each nth of 0..1.
+
+    Which row gets which is shuffled at every call, so a row's draws are independent of each other.
+    """
+    shuffled = rng.permutation(len(strata))
+    order = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    starts = np.flatnonzero(np.diff(strata[order], prepend=-1))
+    sizes = np.diff(starts, append=len(strata))
+    ranks = np.arange(len(strata)) - np.repeat(starts, sizes)
+    uniforms = np.empty(len(strata))
+    uniforms[order] = (ranks + rng.random(len(strata))) / np.repeat(sizes, sizes)
     return uniforms
 
 

@@ -9,6 +9,7 @@ from upath import UPath
 
 from cohortsmith import progress
 from cohortsmith.encoding.encodings import Encodings
+from cohortsmith.errors import StudyError
 from cohortsmith.model.corpus import Corpus
 from cohortsmith.model.generator import Generator, Lstm
 from cohortsmith.model.lstm.rules import Rules
@@ -50,6 +51,10 @@ def fit_generator(
         weights, checks = run_team(lambda team: work(team, None if team.rank else _tell), crew, checkpoint)
     else:
         weights, checks = work(Solo(checkpoint))
+    if weights is None:
+        checkpoint.unlink(missing_ok=True)
+        cause = f"training diverged at a rate of {schedule.learning_rate:.3g}, so no model was saved."
+        raise StudyError("model.learning_rate", f"{cause} Set a lower one.")
     generator = generator.model_copy(update={"lstm": generator.lstm.model_copy(update={"weights": weights})})
     summary = {
         "events": corpus.events,

@@ -3,9 +3,11 @@
 import itertools
 from dataclasses import dataclass
 
+from optuna import TrialPruned
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 from upath import UPath
 
+from cohortsmith.errors import StudyError
 from cohortsmith.model.corpus import Corpus
 from cohortsmith.model.generator import Generator
 from cohortsmith.model.lstm.schedule import Schedule, sizes_for
@@ -40,6 +42,10 @@ def best_network(
     }
     search = Search(_validation_loss, _Shared(study, generator, corpus), space, start, folder, budget)
     outcomes = search.run("Trying LSTM settings", workers, study.seed)
+    if not outcomes or outcomes[0].settings != start:
+        raise StudyError(
+            "model.learning_rate", f"training diverges at a rate of {rate:.3g}. Set a lower one."
+        )
     return outcomes[0], min(outcomes, key=lambda outcome: outcome.score or 0)
 
 
@@ -56,7 +62,9 @@ def _validation_loss(shared: _Shared, tried: Settings, report: Report) -> float:
     blueprint = shared.generator.blueprint.model_copy(update={"sizes": sizes_for(settings, corpus.events)})
     schedule = Schedule.of(settings, corpus, shared.study.seed)
     with threads(1):
-        _, checks = fit(
+        weights, checks = fit(
             blueprint, corpus, schedule, Solo(), lambda check: report(next(numbers), check.validation)
         )
+    if weights is None:
+        raise TrialPruned
     return min(check.validation for check in checks)

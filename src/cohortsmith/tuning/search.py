@@ -89,7 +89,8 @@ class Search(Generic[Shared]):
     def _proposals(self, seed: int) -> Iterator[Settings]:
         for number in range(len(self.outcomes()), self.budget.trials):
             study = self.recalled(seed + number)
-            if self.budget.spent or study.best_value <= self.good_enough:
+            finished = study.get_trials(states=[TrialState.COMPLETE])
+            if self.budget.spent or not finished or study.best_value <= self.good_enough:
                 return
             yield study.ask(dict(self.space)).params
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cohortsmith.model.draws import spread_uniforms
+from cohortsmith.model.draws import stratified_uniforms
 from cohortsmith.model.lstm.blueprint import Sizes
 from cohortsmith.model.lstm.rules import NEVER, Frequencies
 
@@ -154,7 +154,7 @@ class AttributeHead(nn.Module):
 def draw(logits: Tensor, strata: Tensor, rng: np.random.Generator) -> Tensor:
     """A class for each row. Rows of one stratum get evenly spread draws, which keeps shares from drifting."""
     reached = logits.softmax(dim=1).cumsum(dim=1)
-    uniforms = torch.from_numpy(spread_uniforms(np.argsort(strata.numpy(), kind="stable"), rng)).float()
+    uniforms = torch.from_numpy(stratified_uniforms(strata.numpy(), rng)).float()
     # Never 0, so that the search stops on a class that has some weight.
     return torch.searchsorted(reached, uniforms.clamp(min=1e-7)[:, None] * reached[:, -1:])[:, 0]
 

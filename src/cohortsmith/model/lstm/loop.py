@@ -1,6 +1,7 @@
 """The one training loop, for one worker or many."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ from cohortsmith.model.lstm.team import Team
 
 PATIENCE = 3  # Checks that are plainly worse than the best, before training stops.
 TOLERANCE = 0.005  # Of the validation loss.
+DIVERGED = 1.5  # Times the loss of the untrained network, which draws from the priors alone.
 AVERAGED = 8  # The kept weights are a running average over about one in so many of the steps.
 
 
@@ -41,14 +43,15 @@ def fit(
     schedule: Schedule,
     team: Team,
     on_check: Callable[[Check], None] | None = None,
-) -> tuple[dict[str, Array], list[Check]]:
-    """The weights that did best on the validation subjects, and the course of training.
+) -> tuple[dict[str, Array] | None, list[Check]]:
+    """The weights that did best on the validation subjects, or None if training diverged, and its course.
 
     Every worker takes the same steps and sees the same sums, so all stop together with the same weights.
     """
     torch.manual_seed(schedule.seed)
     network = Network(blueprint).to(team.device)
     optimizer = Optimizer(network, schedule.weight_decay, turning=schedule.optimizer == "soap")
+    untrained = optimizer.weights()
     best, checks = _resume(team, optimizer)
     batcher = Batcher(blueprint, corpus, team.device, schedule.batch_events)
     validation, step = batcher.validation(), checks[-1].step if checks else 0
@@ -75,13 +78,18 @@ def fit(
             _align(optimizer, team)
             events, loss = seen.tolist()
             so_far = int(events) + (checks[-1].events if checks else 0)
-            held_out = _validate(network, optimizer, validation, team, lanes)
+            held_out = _validate(network, optimizer, optimizer.average, validation, team, lanes)
+            if not math.isfinite(held_out):  # No later step recovers from that.
+                break
             checks.append(Check(step, so_far, loss / events, held_out))
             if _best_check(checks) == len(checks) - 1:
                 best = optimizer.average.clone()
             team.save_checkpoint(_checkpoint(optimizer, best, checks))
             if on_check:
                 on_check(checks[-1])
+        baseline = _validate(network, optimizer, untrained, validation, team, lanes)
+    if not checks or checks[_best_check(checks)].validation > DIVERGED * max(baseline, 1):
+        return None, checks
     optimizer.load(best)
     return network.weights(), checks
 
@@ -117,10 +125,15 @@ def _precision(device: torch.device) -> torch.autocast:
 
 
 def _validate(
-    network: Network, optimizer: Optimizer, batches: Iterable[Batch], team: Team, lanes: Lanes
+    network: Network,
+    optimizer: Optimizer,
+    weights: Tensor,
+    batches: Iterable[Batch],
+    team: Team,
+    lanes: Lanes,
 ) -> float:
     latest = optimizer.weights()
-    optimizer.load(optimizer.average)
+    optimizer.load(weights)
     totals = torch.zeros(2, device=team.device)
     for batch in batches:
         if batch.group % team.size == team.rank:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Array, Floats, Ints
 from cohortsmith.encoding.variables import Numeric, Variable
-from cohortsmith.model.draws import pick, spread_uniforms
+from cohortsmith.model.draws import pick, stratified_uniforms
 from cohortsmith.model.trees.balancing import balanced
 from cohortsmith.model.trees.exclusions import normalized
 from cohortsmith.model.trees.forest import Forest
@@ -94,8 +94,7 @@ class Step(BaseModel, frozen=True):
         stratum = np.zeros(count, dtype=np.int64)
         for column in relevant[:STRATIFY_ON]:
             stratum = stratum * CATEGORY_LEVELS + column.levels
-        order = np.argsort(stratum * count + rng.permutation(count))
-        uniforms = np.column_stack([spread_uniforms(order, rng), rng.random((count, SPARES))])
+        uniforms = np.column_stack([stratified_uniforms(stratum, rng), rng.random((count, SPARES))])
         draws, within = np.zeros(uniforms.shape, dtype=np.int64), np.zeros(uniforms.shape)
         pooling = np.eye(levels.max() + 1, dtype=np.float32)[levels]
         expected, pooled = np.zeros(len(levels)), np.zeros((count, pooling.shape[1]), dtype=np.float32)
