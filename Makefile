@@ -15,7 +15,7 @@ demo: setup
 	$(BIN)/cohortsmith demo
 
 test: setup
-	$(BIN)/pytest -m 'not slow'
+	$(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadfile
 
 test-slow: setup
 	$(BIN)/pytest -m slow --ignore tests/cluster

@@ -6,9 +6,8 @@ from support.runs import assert_close, assert_same_prepared, evidence_of
 
 import cohortsmith
 from cohortsmith.errors import CohortsmithError
-from cohortsmith.gate import retire_release
-from cohortsmith.gate.checksums import checksums
-from cohortsmith.storage.files import locate
+from cohortsmith.gate.retire import retire_release
+from cohortsmith.storage.files import checksums, locate
 from cohortsmith.storage.run_folder import RunFolder
 
 pytestmark = pytest.mark.slow

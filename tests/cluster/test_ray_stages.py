@@ -11,11 +11,11 @@ from support.services import missing
 from upath import UPath
 
 import cohortsmith
-from cohortsmith.gate.checksums import checksums
 from cohortsmith.model.lstm.schedule import Schedule
 from cohortsmith.model.lstm.team import Solo
 from cohortsmith.parallel import Threads
 from cohortsmith.parallel.ray_cluster import connected
+from cohortsmith.storage.files import checksums
 from cohortsmith.storage.run_folder import RunFolder
 from cohortsmith.training.crew import BACKENDS, Crew
 from cohortsmith.training.fitting import untrained_generator

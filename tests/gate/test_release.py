@@ -93,10 +93,11 @@ def test_a_newer_candidate_retires_the_release_and_keeps_it(released):
 
 
 def test_tables_changed_after_their_test_are_tested_again_and_no_option_releases_a_failure(
-    released, monkeypatch, capsys
+    released, tmp_path, monkeypatch, capsys
 ):
     study, out = released
-    shutil.copy(study.parent / "people.csv", out / "confidential/candidate/subjects.csv")
+    cohortsmith.evaluate(study, out, synthetic=supplied(tmp_path, subjects(SIZE, seed=1)))
+    shutil.copy(study.parent / "people.csv", tmp_path / "theirs/subjects.csv")
     assert exit_code(monkeypatch, "release", study, "--out", out, "--accept-unproven") == 3
     assert "exact matches" in capsys.readouterr().err
     assert not (out / "release").exists()
@@ -110,7 +111,8 @@ def test_another_tools_tables_are_released_without_what_lies_beside_them(release
     cohortsmith.release(study, out)
     files = contents(out / "release")
     assert set(files) == {"subjects.csv", "DATA_CARD.md", "SHA256SUMS"}
-    assert files["subjects.csv"] == (theirs / "subjects.csv").read_bytes()
+    ours, tested = (pd.read_csv(folder / "subjects.csv") for folder in (out / "release", theirs))
+    assert sorted(ours[ODD_NAME]) == sorted(tested[ODD_NAME]) and not ours["id"].isin(tested["id"]).any()
     assert b"Another tool" in files["DATA_CARD.md"]
     assert b"The tables passed the privacy gate" in files["DATA_CARD.md"]
 

@@ -149,3 +149,10 @@ def test_an_unreadable_file_is_named(tmp_path, name):
     (tmp_path / name).write_bytes(b"not what the name says")
     with pytest.raises(StudyError, match=f"{name} .*cannot be read"):
         read(Files(path=str(tmp_path / name)), "source")
+
+
+def test_a_damaged_parquet_file_is_named(tmp_path):
+    pq.write_table(pa.table({"id": range(5000)}), file := tmp_path / "t.parquet")
+    file.write_bytes(file.read_bytes()[:100] + b"\xff" * 3000 + file.read_bytes()[3100:])
+    with pytest.raises(StudyError, match=r"t\.parquet cannot be read"):
+        staged(file, tmp_path, {"id": "key"})

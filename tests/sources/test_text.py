@@ -185,3 +185,68 @@ def test_a_missing_file_suggests_its_neighbour(tmp_path):
     (tmp_path / "patients.csv").write_text("id\n")
     with pytest.raises(StudyError, match=r'Did you mean "patients\.csv"'):
         column_names(Files(path=str(tmp_path / "patient.csv")), "source")
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["AB0X,Zqxname,F,Huntington,Leeds,47", "Zqx,Zqxname,F,Huntington,Leeds,?", "AB0X,Zqxname,X,Rare,Leeds,"],
+)
+def test_a_first_record_of_text_is_not_taken_for_a_header(table, first):
+    rows = "".join(f"AB{n}X,Lee,{'FM'[n % 2]},Gout,York,{20 + n}\n" for n in range(1, 30))
+    if first.startswith("Zqx"):
+        rows = rows.replace("AB", "Mr").translate(str.maketrans("", "", "0123456789"))
+    with pytest.raises(StudyError, match="looks like values") as error:
+        table(f"{first}\n{rows}", {})
+    assert "Zqx" not in str(error.value)
+
+
+@pytest.mark.parametrize("header", ["id,male,hba1c,v1,2020", "pid,sex,c1,c2,y"])
+def test_names_with_digits_or_like_a_value_are_a_header(table, header):
+    rows = "".join(f"{n},{['male', 'female'][n % 2]},6.{n},A{n},{n}\n" for n in range(30))
+    assert len(table(f"{header}\n{rows}", {header.partition(",")[0]: "key"})) == 30
+
+
+@pytest.mark.parametrize("closing", ['2" wide', 'about 2"', '"a, b"'])
+@pytest.mark.parametrize("rows_between", [0, 50])
+def test_stray_quotes_swallow_no_rows_even_in_a_column_that_is_not_read(table, closing, rows_between):
+    notes = ["ok", '"big lump', *["ok"] * rows_between, closing, "ok"]
+    content = "id,day,note\n" + "".join(f"{n},7,{note}\n" for n, note in enumerate(notes))
+    with pytest.raises(StudyError, match=r"row [23] of t\.csv"):
+        table(content, {"id": "key"})
+
+
+def test_a_note_of_several_lines_is_one_value(table):
+    note = "seen today\nfever, cough, rash\nrest"
+    assert table(f'id,day,note\n1,7,"{note}"\n2,8,ok\n', {"note": "category"})["note"].to_pylist() == [
+        note,
+        "ok",
+    ]
+
+
+def test_a_row_past_the_limit_is_named_as_such(table, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    with pytest.raises(StudyError, match="has a line of over"):
+        table(CLEAN + "114,1990-01-01,70," + "x" * 2000 + "\n")
+
+
+def test_a_word_that_one_subject_repeats_is_not_quoted(column):
+    with pytest.raises(StudyError, match='shaped like "aaa aaaa"'):
+        column(["5", *["Zqx Name"] * 9], "number")
+
+
+@pytest.mark.parametrize("name", ["b.txt", "b.zip", "b.xlsx", "part-0001", "2021/b.csv.bak"])
+def test_a_folder_with_rows_in_another_kind_of_file_is_refused(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    for file in ("a.csv", name):
+        (tmp_path / file).write_text("id,x\n1,a\n")
+    with pytest.raises(StudyError, match=f"{name} may hold rows"):
+        read(Files(path=str(tmp_path)), "source")
+
+
+def test_linked_folders_and_those_that_a_glob_matches_are_read(tmp_path):
+    for name in ("t/2020", "elsewhere"):
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "a.csv").write_text("id,x\n1,a\n")
+    (tmp_path / "t/2021").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "t/notes.txt").write_text("Exported in March, by hand.\nAsk the registry for more.\n")
+    assert [len(read(Files(path=f"{tmp_path}/{path}"), "source")) for path in ("t", "t/20*")] == [2, 2]

@@ -7,7 +7,7 @@ import typer
 
 from cohortsmith.cli import evidence, examples, sharing, stages, studies
 from cohortsmith.cli.runtime import with_runtime
-from cohortsmith.errors import CohortsmithError
+from cohortsmith.errors import CohortsmithError, plain_errors
 
 app = typer.Typer(
     help="Turn linked health tables into synthetic ones, with evidence of utility and privacy.",
@@ -39,7 +39,8 @@ def main() -> None:
     # The libraries make many objects that never die. Sweeping them took a sixth of a short run.
     gc.set_threshold(100_000)
     try:
-        app()
+        with plain_errors():
+            app()
     except CohortsmithError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_code)

@@ -17,10 +17,15 @@ def init(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this new file.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Of text files that are not UTF-8.")] = None,
     header: Annotated[str | None, typer.Option(metavar="A,B,C", help="For a file with no header.")] = None,
+    id: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The person's id, if it is not found.")
+    ] = None,
 ) -> None:
     """Draft a study from the files, to review."""
     names = [name.strip() for name in header.split(",")] if header else None
-    draft = cohortsmith.init(folder, relative_to=out.parent if out else ".", encoding=encoding, header=names)
+    draft = cohortsmith.init(
+        folder, relative_to=out.parent if out else ".", encoding=encoding, header=names, id=id
+    )
     if not out:
         sys.stdout.buffer.write(draft.encode())
         return

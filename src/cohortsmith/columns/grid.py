@@ -8,6 +8,7 @@ import numpy as np
 from cohortsmith.columns.arrays import Floats
 
 HOUR, DAY, WEEK = 3_600, 86_400, 604_800
+MOST_DIGITS = 250  # Leaves room for the largest numbers.
 SLACK = 1e-13  # Relative: absorbs floating-point error.
 
 
@@ -34,7 +35,9 @@ class Grid:
             for period in (WEEK, DAY, HOUR):
                 if np.ptp(values) and not np.ptp(values % period):
                     return cls(np.array([period, values[0] % period, 1, 0, 0], dtype=float))
-        finest = max(0, 11 - int(np.log10(np.abs(values).max() + 1e-12)))
+        sizes = np.log10(np.abs(values[values != 0])) if values.any() else np.zeros(1)
+        # Twelve digits of the largest value, or more if the smallest would be left with under six.
+        finest = int(np.clip(max(11 - int(sizes.max()), 5 - sizes.min()), 0, MOST_DIGITS))
         for digits in range(finest + 1):
             zoomed = values * 10.0**digits
             exact = np.abs(zoomed - np.rint(zoomed)) <= SLACK * np.abs(zoomed)

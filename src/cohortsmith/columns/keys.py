@@ -26,6 +26,11 @@ class KeySpace(BaseModel, frozen=True):
                 return start
             digits += 1
 
+    def fresh(self, numbers: Ints, missing: np.ndarray | None, count: int, dtype: pa.DataType) -> pa.Array:
+        """The keys of these rows, numbered from 0 among `count` in all."""
+        start = self.start(count)
+        return self.render(start + numbers, missing, widened(dtype, start + count))
+
     def render(self, numbers: Ints, missing: np.ndarray | None, dtype: pa.DataType) -> pa.Array:
         keys = pa.array(numbers, mask=missing)
         if self.prefixed:

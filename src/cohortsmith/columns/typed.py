@@ -55,7 +55,10 @@ def from_doubles(values: Floats, dtype: pa.DataType) -> pa.Array:
     if is_clock(dtype):
         return from_doubles(values, pa.int32() if dtype.bit_width == 32 else pa.int64()).cast(dtype)
     if pa.types.is_integer(dtype):
-        present = np.rint(present)
+        bounds = np.iinfo(
+            dtype.to_pandas_dtype()
+        )  # A double can round the largest integer up, past its type.
+        present = np.clip(np.rint(present), bounds.min, np.nextafter(float(bounds.max + 1), 0) // 1)
     return pa.array(present, mask=missing).cast(dtype, safe=False)
 
 
@@ -64,4 +67,4 @@ def to_doubles(values: pa.Array) -> Floats:
     if is_date(values.type):
         micros = values.cast(pa.timestamp("us", getattr(values.type, "tz", None))).cast(pa.int64())
         return micros.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / 1e6
-    return values.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

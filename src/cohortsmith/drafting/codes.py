@@ -4,7 +4,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from cohortsmith.drafting import names
+from cohortsmith.columns import names
 from cohortsmith.drafting.profiles import Column
 
 SHAPES = {

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from cohortsmith.columns import names
 from cohortsmith.columns.arrays import Ints
-from cohortsmith.drafting import identifiers, names, relations
+from cohortsmith.drafting import identifiers, relations
 from cohortsmith.drafting.codes import code_settings
 from cohortsmith.drafting.document import Block, Entry, spark_name, spark_text
 from cohortsmith.drafting.profiles import Column

@@ -17,7 +17,7 @@ def contradicted(study: Study, real: Cohort) -> dict[str, dict[str, float]]:
         for name, table in study.tables.items():
             for column, settings in table.columns.items():
                 if isinstance(settings, Derive | Follows):
-                    with suppress(duckdb.BinderException):  # The formula reads `subjects`.
+                    with suppress(duckdb.Error):  # It reads `subjects`, or fails on a real value.
                         [(share,)] = database.execute(
                             _query(quoted(name), quoted(column), settings)
                         ).fetchall()

@@ -10,7 +10,7 @@ from cohortsmith.drafting.document import Block, comment, lines
 from cohortsmith.drafting.general import draft_tables
 from cohortsmith.drafting.meds import draft_meds, is_meds
 from cohortsmith.drafting.omop import draft_omop, is_omop
-from cohortsmith.errors import CohortsmithError
+from cohortsmith.errors import CohortsmithError, plain_errors
 from cohortsmith.storage.files import locate
 from cohortsmith.study.sources import Files
 
@@ -20,14 +20,19 @@ PREAMBLE = (
 )
 
 
+@plain_errors()
 def init(
     folder: str | PathLike[str],
     *,
     relative_to: str | PathLike[str] = ".",
     encoding: str | None = None,
     header: list[str] | None = None,
+    id: str | None = None,
 ) -> str:
-    """Draft a study of a folder's tables, or of one file. Its paths start from `relative_to`."""
+    """Draft a study of a folder's tables, or of one file. Its paths start from `relative_to`.
+
+    `id` names the column that identifies a person, where its name does not show that.
+    """
     place = locate(folder)
     if not place.exists():
         raise CohortsmithError(f"{folder} does not exist.")
@@ -41,11 +46,11 @@ def init(
     only = place if place.is_file() or (place / "_delta_log").exists() else None
     root = place.parent if only else place
     extract = Extract(root, shown_from(root, str(relative_to)), settings, header)
-    if not only and is_meds(root):
+    if not (only or id) and is_meds(root):
         study = draft_meds(extract)
     else:
         extract.discover(only)
-        study = draft_omop(extract) if is_omop(extract) else draft_tables(extract)
+        study = draft_omop(extract) if is_omop(extract) and not id else draft_tables(extract, id)
     _add_choices(study)
     skipped = [line for name, why in extract.skipped.items() for line in comment(f"Not used: {name}: {why}")]
     return "\n".join([*comment(PREAMBLE), *skipped, *lines(study)]) + "\n"

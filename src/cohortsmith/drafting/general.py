@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from cohortsmith.drafting import names, times
+import numpy as np
+
+from cohortsmith.columns.persons import person_columns
+from cohortsmith.drafting import times
 from cohortsmith.drafting.columns import Columns, entry
 from cohortsmith.drafting.discovery import Extract
 from cohortsmith.drafting.document import Block, query, spark_name
@@ -16,10 +19,10 @@ YEAR_START, POSITION = "year_start", "row_position"  # Columns that a draft may 
 UNLINKED = "no id links it to the subjects."
 
 
-def draft_tables(extract: Extract) -> Block:
-    key, largest = subject_key(extract.tables), max(extract.tables, key=lambda table: table.rows)
+def draft_tables(extract: Extract, id: str | None = None) -> Block:
+    key, largest = subject_key(extract.tables, id), max(extract.tables, key=lambda table: table.rows)
     study = Block()
-    if not key or not key.is_central(extract.tables):
+    if not key or not (id or key.is_central(extract.tables)):
         extract.skipped |= {table.name: UNLINKED for table in extract.tables if table is not largest}
         study.add(SUBJECTS, _flat(largest))
         return study
@@ -44,7 +47,8 @@ def draft_tables(extract: Extract) -> Block:
 def _flat(table: Table) -> Block:
     block = Block()
     block.add("source", table.source, table.remark)
-    block.add("id", "COLUMN", "No id was found, so each row counts as one person.", off=True)
+    block.add("id", "COLUMN", "No id was found. If there is one, run `init --id COLUMN`.", off=True)
+    _add_person(block, table.columns)
     block.add("columns", Columns(table.columns, None, None).block())
     return block
 
@@ -56,7 +60,8 @@ def _subjects(structure: Structure) -> Block:
     drafted = Columns([column for column in structure.baseline if column not in (ending or ())], ids, ids)
     columns = drafted.block()
     block.add("source", _joined_source(structure, columns), structure.people.remark)
-    block.add("id", ids.name, _person_remark(list(drafted.left_out), ids))
+    block.add("id", ids.name)
+    _add_person(block, structure.baseline, np.unique(ids.classes, return_index=True)[1])
     if order := structure.subject_order():
         block.add("order", order.name, "A subject has several rows. Each column takes its first value.")
     if ending:
@@ -83,12 +88,12 @@ def _joined_source(structure: Structure, columns: Block) -> Any:
     return query(f"SELECT {selected}\nFROM own{joins}", {"own": people} | views) if views else people.source
 
 
-def _person_remark(left_out: list[Column], ids: Column) -> str:
-    people = [c for c in left_out if names.PERSON_ID(c.name) and c.distinct < 0.95 * ids.distinct]
-    if not people:
-        return ""
-    name = min(people, key=lambda column: column.distinct).name
-    return f"One person ({name}) may be several subjects. Raise `min_subjects` to allow for that."
+def _add_person(block: Block, columns: list[Column], rows: np.ndarray | None = None) -> None:
+    """From one of each subject's rows."""
+    values = {column.name: column.values if rows is None else column.values.take(rows) for column in columns}
+    if found := person_columns(values):
+        remark = "Rows that share this are one person, for `min_subjects` and the holdout."
+        block.add("person", found if len(found) > 1 else found[0], remark)
 
 
 def _events(history: History, structure: Structure) -> Block:

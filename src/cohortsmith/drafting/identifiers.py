@@ -2,8 +2,8 @@
 
 import pyarrow.compute as pc
 
+from cohortsmith.columns import names
 from cohortsmith.columns.arrays import Ints
-from cohortsmith.drafting import names
 from cohortsmith.drafting.profiles import Column
 from cohortsmith.drafting.relations import shared_rows
 

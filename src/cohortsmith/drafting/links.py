@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
-from cohortsmith.drafting import names
+from cohortsmith.columns import names
 from cohortsmith.drafting.profiles import Column, Table
+from cohortsmith.errors import CohortsmithError, did_you_mean
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,15 @@ class Key:
         return bool(self.references) or not self.column.is_unique or largest
 
 
-def subject_key(tables: list[Table]) -> Key | None:
-    keys = [_key(table, column, tables) for table in tables for column in table.columns if _may_be_id(column)]
-    keys = [
-        key for key in keys if key.references or key.column.is_unique or names.SUBJECT_ID(key.column.name)
-    ]
+def subject_key(tables: list[Table], named: str | None = None) -> Key | None:
+    if named:
+        keys = [_key(table, column, tables) for table in tables if (column := table.get(named))]
+        if not keys:
+            hint = did_you_mean(named, (column.name for table in tables for column in table.columns))
+            raise CohortsmithError(f'--id: no table has a column "{named}".{hint}')
+    else:
+        keys = [_key(t, column, tables) for t in tables for column in t.columns if _may_be_id(column)]
+        keys = [k for k in keys if k.references or k.column.is_unique or names.SUBJECT_ID(k.column.name)]
 
     def merit(key: Key) -> tuple[float, ...]:
         people = names.PEOPLE(key.table.name)

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cohortsmith.columns import names
 from cohortsmith.columns.arrays import Floats, Ints
 from cohortsmith.columns.grid import DAY
 from cohortsmith.columns.typed import is_clock, is_date, is_number
-from cohortsmith.drafting import names
 from cohortsmith.errors import StudyError
 from cohortsmith.sources import Expected
 from cohortsmith.sources.inference import NO_VALUE

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cohortsmith.columns import names
 from cohortsmith.columns.arrays import Array, Floats, Ints
 from cohortsmith.columns.grid import DAY
-from cohortsmith.drafting import names
 from cohortsmith.drafting.profiles import Column
 from cohortsmith.storage.sql import quoted
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cohortsmith.drafting import names, times
+from cohortsmith.columns import names
+from cohortsmith.drafting import times
 from cohortsmith.drafting.links import Key, visit_keys
 from cohortsmith.drafting.profiles import Column, Table
 from cohortsmith.drafting.relations import Pairs

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cohortsmith.columns import names
 from cohortsmith.columns.grid import DAY
-from cohortsmith.drafting import names
 from cohortsmith.drafting.profiles import Column, Table
 
 

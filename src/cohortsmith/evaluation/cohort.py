@@ -1,5 +1,6 @@
 """A set of prepared subjects, real or synthetic, as every measure reads it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -47,6 +48,11 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.subjects)
 
+    @property
+    def people(self) -> NDArray[np.int64]:
+        """Each subject's person. Sorted too."""
+        return self.layout.person_of(self.subjects)
+
     def only(self, subjects: NDArray[np.int64]) -> Self:
         return replace(self, subjects=np.sort(subjects))
 
@@ -55,13 +61,16 @@ class Cohort:
         shuffled = np.random.default_rng(seed).permutation(self.subjects)
         return [self.only(part) for part in np.split(shuffled, np.cumsum(sizes))[:-1]]
 
-    def connect(self, *, threads: int = 1, memory: str = "1GB") -> duckdb.DuckDBPyConnection:
+    def connect(
+        self, *, threads: int = 1, memory: str = "1GB", writing: Sequence[str] = ()
+    ) -> duckdb.DuckDBPyConnection:
         """A database of this cohort's rows.
 
         Each table stands under its key in the study, as a researcher gets it. `frame.baseline` and
         `frame.events` are as `Prepared` describes them.
         """
-        database = sql.connect(self.spill, threads=threads, memory=memory)
+        own = [file for files in self.files.values() for file in files]
+        database = sql.connect(self.spill, files=[*own, *writing], threads=threads, memory=memory)
         database.execute("CREATE SCHEMA frame")
         database.from_arrow(pa.table({"subject": self.subjects})).create("frame.members")
         for view, files in self.files.items():

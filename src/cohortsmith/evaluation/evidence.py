@@ -1,12 +1,12 @@
 """Run every measure, keeping each finished one so that a rerun does only what has changed."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from upath import UPath
 
 from cohortsmith.evaluation.cohort import Cohort
@@ -21,7 +21,7 @@ from cohortsmith.parallel import Workers
 from cohortsmith.progress import bar
 from cohortsmith.storage.files import write_whole
 from cohortsmith.storage.layout import Layout
-from cohortsmith.storage.run_folder import fingerprint
+from cohortsmith.storage.run_folder import fingerprint, software
 from cohortsmith.study import Study
 
 T = TypeVar("T")
@@ -75,10 +75,11 @@ def gather_evidence(
 
 
 def _kept(keep: UPath, seed: int, kind: Any, inputs: list[Any], measure: Callable[[], T]) -> T:
-    file = keep / f"{fingerprint(version('cohortsmith'), seed, kind, inputs)}.json"
+    file = keep / f"{fingerprint(software(), seed, kind, inputs)}.json"
     adapter = TypeAdapter(kind)
-    if not file.exists():
-        write_whole(file, adapter.dump_json(measure()))
+    with suppress(FileNotFoundError, ValidationError):  # A damaged one is measured again.
+        return adapter.validate_json(file.read_bytes())
+    write_whole(file, adapter.dump_json(measure()))
     return adapter.validate_json(file.read_bytes())
 
 

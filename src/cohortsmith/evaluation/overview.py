@@ -36,7 +36,7 @@ def _timelines(synthetic: Cohort, seed: int) -> list[Timeline]:
 
 
 def _baseline(cohort: Cohort, subject: int) -> dict[str, str]:
-    fields = cohort.layout.baseline[:MAX_COLUMNS]
+    fields = [field for field in cohort.layout.baseline if not field.marks][:MAX_COLUMNS]
     if not fields:
         return {}
     columns = ", ".join(quoted(field.name) for field in fields)

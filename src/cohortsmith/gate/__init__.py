@@ -1,5 +1,5 @@
 """The privacy gate: the only writer of `release/`."""
 
-from cohortsmith.gate.retire import retire_release
+from cohortsmith.gate.retire import withdraw
 
-__all__ = ["retire_release"]
+__all__ = ["withdraw"]

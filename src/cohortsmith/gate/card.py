@@ -26,7 +26,14 @@ ROLES = {
 }
 
 
-def data_card(report: Report, layout: Layout, lookups: Iterable[LookupTable], rows: dict[str, int]) -> str:
+def data_card(
+    report: Report,
+    layout: Layout,
+    lookups: Iterable[LookupTable],
+    rows: dict[str, int],
+    *,
+    supplied_baselines: bool,
+) -> str:
     templates = Environment(
         loader=PackageLoader("cohortsmith.gate"),
         undefined=StrictUndefined,
@@ -45,6 +52,8 @@ def data_card(report: Report, layout: Layout, lookups: Iterable[LookupTable], ro
         own=report.provenance.own_tables,
         version=report.provenance.versions.get("cohortsmith", ""),
         min_subjects=making.min_subjects,
+        holders="people" if layout.person else "subjects",
+        supplied_baselines=supplied_baselines,
         good_for=[use for use in report.verdicts.good_for if use.grade == "good"],
         with_care=[use for use in report.verdicts.good_for if use.grade == "fair"],
         not_for=dict.fromkeys(map(_without_values, report.verdicts.not_for)),

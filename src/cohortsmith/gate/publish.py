@@ -6,9 +6,8 @@ import shutil
 from upath import UPath
 
 from cohortsmith.errors import PrivacyError
-from cohortsmith.gate.checksums import checksum, checksums
 from cohortsmith.gate.retire import retire_release
-from cohortsmith.storage.files import move
+from cohortsmith.storage.files import checksum, checksums, move
 from cohortsmith.storage.run_folder import RunFolder
 
 CARD = "DATA_CARD.md"

@@ -1,4 +1,4 @@
-"""Moving an earlier release out of the way."""
+"""Moving what is no longer current to `confidential/superseded/`."""
 
 from itertools import count
 
@@ -9,17 +9,24 @@ from cohortsmith.storage.files import move
 from cohortsmith.storage.run_folder import RunFolder
 
 
-def retire_release(run: RunFolder) -> UPath | None:
-    """Move `release/` to `confidential/superseded/release-N/`, and return that place.
+def withdraw(run: RunFolder) -> None:
+    """Put away the release and the reports. Call it before anything that they rest on changes."""
+    retire_release(run)
+    if reports := [file for file in run.reports if file.exists()]:
+        place = vacant(run, "report")
+        place.mkdir()
+        for file in reports:
+            move(file, place / file.name)
 
-    Call it before the candidate or its evaluation changes, so that no release outlives its evidence.
-    """
-    if not any(run.release.glob("*")):
-        return None
-    shelf = run.confidential / "superseded"
-    shelf.mkdir(parents=True, exist_ok=True)
-    places = (shelf / f"release-{number}" for number in count(1))
-    place = next(place for place in places if not place.exists())
-    move(run.release, place)
-    note(f"The earlier release is no longer current. It is kept in {place}.")
-    return place
+
+def retire_release(run: RunFolder) -> None:
+    if any(run.release.glob("*")):
+        move(run.release, place := vacant(run, "release"))
+        note(f"The earlier release is no longer current. It is kept in {place}.")
+
+
+def vacant(run: RunFolder, kind: str) -> UPath:
+    """The next free `superseded/KIND-N`."""
+    run.superseded.mkdir(parents=True, exist_ok=True)
+    places = (run.superseded / f"{kind}-{number}" for number in count(1))
+    return next(place for place in places if not place.exists())

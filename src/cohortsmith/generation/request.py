@@ -5,23 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from cohortsmith import sources
-from cohortsmith.columns.arrays import Floats, Ints
-from cohortsmith.columns.typed import from_text, to_doubles
-from cohortsmith.encoding.variables import Categorical, Variable
 from cohortsmith.errors import CohortsmithError, StudyError
+from cohortsmith.generation.baselines import supplied_plans
 from cohortsmith.generation.finishing import Finisher, compute
 from cohortsmith.generation.shaping import Shaper
 from cohortsmith.generation.shards import Shard
 from cohortsmith.model.generator import Generator
 from cohortsmith.model.plans import Plans
 from cohortsmith.parallel import Workers
-from cohortsmith.sources import Expected
-from cohortsmith.storage.layout import Field
 from cohortsmith.study import SUBJECTS
-from cohortsmith.study.sources import Files
 
 BLOCK_SUBJECTS, PART_SUBJECTS = 500_000, 50_000
 TRIAL_SUBJECTS = 20_000
@@ -50,7 +43,7 @@ class Request:
 
     def blocks(self, generator: Generator, finisher: Finisher, workers: Workers) -> Iterator[Plans]:
         """The subjects' plans, the same each time."""
-        given = _supplied(self.baseline, generator) if self.baseline else None
+        given = supplied_plans(self.baseline, generator) if self.baseline else None
         total = given.count if given else self.subjects or generator.subjects
         for start in range(0, total, BLOCK_SUBJECTS):
             count, rng = min(BLOCK_SUBJECTS, total - start), np.random.default_rng([self.seed or 0, 0, start])
@@ -97,49 +90,3 @@ def _matching(
                 "--where", f"fewer than 1 subject in {1 / RAREST:,.0f} matches. Widen the filter."
             )
     return Plans.joined(found)
-
-
-def _supplied(path: str, generator: Generator) -> Plans:
-    """The file's columns must be the first that the trees draw, since later ones are drawn given those."""
-    fields = {field.slot: field for field in generator.encodings.layout.baseline}
-    variables = [step.variable for step in generator.planner.steps if step.variable.slot in fields]
-    names = sources.column_names(Files(path=path), "--baseline")
-    given = [variable for variable in variables if fields[variable.slot].name in names]
-    order = [fields[variable.slot].name for variable in given or variables]
-    if not given:
-        raise StudyError("--baseline", f"has none of the baseline's modelled columns: {', '.join(order)}.")
-    if skipped := [fields[v.slot].name for v in variables[: len(given)] if fields[v.slot].name not in names]:
-        cause = f'has no "{skipped[0]}", which is drawn before its columns. Add that, or set'
-        raise StudyError("--baseline", f"{cause} `model.column_order: [{', '.join(order)}]`.")
-    wanted = {
-        fields[variable.slot].name: Expected("--baseline", fields[variable.slot].read_as)
-        for variable in given
-    }
-    rows = sources.read(Files(path=path), "--baseline", wanted)
-    if not len(rows):
-        raise StudyError("--baseline", "has no rows.")
-    plans = Plans(len(rows), {}, {}, {})
-    for variable in given:
-        _add(plans, variable, fields[variable.slot], rows[fields[variable.slot].name].combine_chunks())
-    return plans
-
-
-def _add(plans: Plans, variable: Variable, field: Field, values: pa.Array) -> None:
-    if isinstance(variable, Categorical):
-        classes = _classes(variable, field, values)
-    else:
-        doubles: Floats = to_doubles(values)
-        plans.values[variable.slot] = doubles
-        plans.modelled[variable.slot] = variable.modelled(pa.table(plans.values))
-        groups = variable.groups(np.zeros(plans.count, dtype=np.int64), plans.classes)
-        classes = variable.scales.encode(plans.modelled[variable.slot], groups)
-    plans.classes[variable.slot] = classes
-
-
-def _classes(variable: Categorical, field: Field, values: pa.Array) -> Ints:
-    known = from_text(pa.array(variable.vocabulary.values, pa.string()), field.dtype)
-    classes = pc.index_in(values.cast(pa.string()), known.cast(pa.string()))
-    if classes.null_count:
-        cause = f'{classes.null_count:,} values of "{field.name}" are unknown to the model'
-        raise StudyError("--baseline", f"{cause}, or too rare in the real data. Mend or remove those rows.")
-    return classes.to_numpy().astype(np.int64)

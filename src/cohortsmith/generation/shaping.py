@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from cohortsmith.columns.arrays import Floats, Ints
 from cohortsmith.columns.grid import DAY
-from cohortsmith.columns.keys import widened
 from cohortsmith.columns.typed import from_doubles, from_text
 from cohortsmith.encoding.encodings import Encodings
 from cohortsmith.encoding.labels import value_of
 from cohortsmith.encoding.variables import Categorical, Numeric
+from cohortsmith.generation.orders import counted, rising
 from cohortsmith.generation.shards import Shard
 from cohortsmith.generation.visits import NO_VISIT, Visits, attach
 from cohortsmith.model.histories import Histories
@@ -27,7 +27,7 @@ class Shaped:
     rows: pa.Table
     """Derived columns are still empty."""
     subject: Ints
-    """Each row's subject, by its place in the shard."""
+    """Each row's subject, by its number in the whole output. Sorted."""
 
 
 @dataclass
@@ -60,7 +60,10 @@ class Shaper:
         tables = {SUBJECTS: self._subjects(shard)}
         for name in list(self.encodings.layout.tables)[1:]:
             tables[name] = self._events(name, histories, tables, rng)
-        return {name: Shaped(self._table(name, shard, tables), rows.subject) for name, rows in tables.items()}
+        return {
+            name: Shaped(self._table(name, shard, tables), shard.subjects[rows.subject])
+            for name, rows in tables.items()
+        }
 
     def _subjects(self, shard: Shard) -> _Rows:
         plans, labels = shard.plans, self.encodings.labels
@@ -137,6 +140,7 @@ class Shaper:
         }
         if label := layout.playing("label"):
             texts[label.slot] = rows.label
+        siblings = rows.subject if rows.visit is None or layout.playing("time") else rows.visit
         columns = []
         for column in layout.fields:
             match column.role:
@@ -149,8 +153,7 @@ class Shaper:
                         )
                     )
                 case "order":
-                    within = rows.subject if rows.visit is None or layout.playing("time") else rows.visit
-                    columns.append(from_doubles(_count_within(within), column.dtype))
+                    columns.append(counted(column, siblings))
                 case "label" | "category" | "code":
                     columns.append(from_text(texts[column.slot], column.dtype))
                 case "follows":
@@ -162,6 +165,10 @@ class Shaper:
                     columns.append(from_text(values.take(found), column.dtype))
                 case "derive" | "blank":
                     columns.append(pa.nulls(len(rows.subject), column.dtype))
+            if column.marker:
+                columns[-1] = pc.coalesce(columns[-1], from_text(texts[column.marker.slot], column.dtype))
+            if column.ordering and column.role != "order":
+                columns[-1] = rising(columns[-1], column.ordering, siblings, rows.values["time"])
         return pa.table(columns, [column.name for column in layout.fields])
 
     def _keys(self, column: Field, shard: Shard, tables: Mapping[str, _Rows]) -> pa.Array:
@@ -178,9 +185,7 @@ class Shaper:
             count = self.events
             numbers = shard.events_before + rows.visit
             missing = rows.visit == NO_VISIT
-        space = self.encodings.keys[owner]
-        start = space.start(count)
-        return space.render(start + numbers, missing, widened(column.dtype, start + count))
+        return self.encodings.keys[owner].fresh(numbers, missing, count, column.dtype)
 
 
 def _no_later(variable: Numeric, groups: Ints, values: Mapping[str, Floats], ending: Floats) -> Floats:
@@ -194,7 +199,3 @@ def _no_later(variable: Numeric, groups: Ints, values: Mapping[str, Floats], end
         moved = grid.at(grid.floor(ending[late]))
         own[late] = np.where(moved >= earliest, moved, np.nan)
     return own
-
-
-def _count_within(sorted_groups: Ints) -> Floats:
-    return np.arange(1.0, len(sorted_groups) + 1) - np.searchsorted(sorted_groups, sorted_groups)

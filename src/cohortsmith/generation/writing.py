@@ -1,41 +1,63 @@
-"""Draws each shard and writes its tables."""
+"""Finishes tables and writes them, whole or in parts."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from upath import UPath
 
 from cohortsmith import progress, sources
-from cohortsmith.columns.arrays import Ints
 from cohortsmith.generation.finishing import Finisher
-from cohortsmith.generation.request import Request
-from cohortsmith.generation.shaping import Shaper
-from cohortsmith.generation.shards import Shard, Shards
+from cohortsmith.generation.shaping import Shaped
 from cohortsmith.generation.standards.meds import write_metadata
-from cohortsmith.model.generator import Generator
-from cohortsmith.model.histories import Histories
 from cohortsmith.parallel import Workers
 from cohortsmith.storage.delta import commit
 from cohortsmith.study import SUBJECTS
 
 ONE_FILE_ROWS = 5_000_000  # In all tables together. Past it, each table is a folder of parts.
 
+Item = TypeVar("Item")
+
 
 @dataclass(frozen=True)
-class _Job:
-    generator: Generator
-    shaper: Shaper
+class Writer(Generic[Item]):
+    make: Callable[[Item], dict[str, Shaped]]
+    """Some subjects' tables. A task, as `Workers` describes them."""
     finisher: Finisher
     folder: UPath
-    seed: int
 
-    def write(self, tables: Mapping[str, pa.Table], part: int | None) -> dict[str, int]:
+    def write_all(
+        self, items: Iterable[Item], size: int, workers: Workers, description: str
+    ) -> dict[str, int]:
+        """Write about `size` rows, and return each table's number."""
+        counts: Counter[str] = Counter()
+        with progress.bar(description, size) as advance:
+            if size > ONE_FILE_ROWS:
+                self.finisher.check_by_subject(ONE_FILE_ROWS)
+                for written in workers.map(_write_part, self, enumerate(items)):
+                    counts.update(written)
+                    advance(sum(written.values()))
+            else:
+                parts = []
+                for part in workers.map(_make, self, items):
+                    parts.append(part)
+                    advance(sum(len(table.rows) for table in part.values()))
+                counts.update(
+                    self.write({name: _merged([p[name] for p in parts]) for name in parts[0]}, None)
+                )
+        for table in (*self.folder.glob("*.delta"), *self.folder.glob("omop/*.delta")):
+            commit(table)
+        if self.finisher.study.standard == "meds":
+            write_metadata(self.folder / "meds")
+        return {name: counts[name] for name in (SUBJECTS, *self.finisher.study.events)}
+
+    def write(self, shaped: Mapping[str, Shaped], part: int | None) -> dict[str, int]:
         """Write all the subjects' tables, or one part of each. Returns their numbers of rows."""
         layouts, standard = self.finisher.layout.tables, self.finisher.study.standard
+        tables = self.finisher.finish(shaped)
         for name, rows in tables.items():
             _write(rows, self.folder / name, layouts[name].format, part)
         for name, rows in self.finisher.standardize(tables).items():
@@ -46,6 +68,14 @@ class _Job:
         return {name: len(rows) for name, rows in tables.items()}
 
 
+def _make(writer: Writer[Item], item: Item) -> dict[str, Shaped]:
+    return writer.make(item)
+
+
+def _write_part(writer: Writer[Item], part: tuple[int, Item]) -> dict[str, int]:
+    return writer.write(writer.make(part[1]), part[0])
+
+
 def _write(rows: pa.Table, stem: UPath, format: str, part: int | None) -> None:
     file = stem.with_name(f"{stem.name}.{format}")
     if part is not None or format == "delta":
@@ -53,60 +83,8 @@ def _write(rows: pa.Table, stem: UPath, format: str, part: int | None) -> None:
     sources.write(rows, file, format)
 
 
-def generate_tables(
-    generator: Generator, finisher: Finisher, request: Request, folder: UPath, workers: Workers
-) -> dict[str, int]:
-    """Write each table into the folder, and return its number of rows."""
-    shards = Shards(partial(request.blocks, generator, finisher, workers))
-    job = _Job(generator, Shaper(generator.encodings, *shards.size), finisher, folder, request.seed or 0)
-    size = sum(shards.size)
-    counts: Counter[str] = Counter()
-    with progress.bar("Generating", size) as advance:
-        if size > ONE_FILE_ROWS:
-            for written in workers.map(_write_shard, job, shards):
-                counts.update(written)
-                advance(sum(written.values()))
-        else:
-            parts = []
-            for part in workers.map(_draw_shard, job, shards):
-                parts.append(part)
-                advance(sum(len(rows) for rows, _ in part.values()))
-            counts.update(
-                job.write({name: _merged([part[name] for part in parts]) for name in parts[0]}, None)
-            )
-    for table in (*folder.glob("*.delta"), *folder.glob("omop/*.delta")):
-        commit(table)
-    if finisher.study.standard == "meds":
-        write_metadata(folder / "meds")
-    return {name: counts[name] for name in (SUBJECTS, *finisher.study.events)}
-
-
-def _merged(parts: list[tuple[pa.Table, Ints]]) -> pa.Table:
+def _merged(parts: list[Shaped]) -> Shaped:
     """In order of subject."""
-    tables, owners = zip(*parts, strict=True)
-    return pa.concat_tables(tables).take(np.argsort(np.concatenate(owners), kind="stable"))
-
-
-def _draw_shard(job: _Job, shard: Shard) -> dict[str, tuple[pa.Table, Ints]]:
-    """Each table, with its rows' subjects."""
-    rng = np.random.default_rng([job.seed, 1, shard.number])
-    shaped = job.shaper.shape(shard, _histories(job.generator, shard, rng), rng)
-    return {
-        name: (rows, shard.subjects[shaped[name].subject])
-        for name, rows in job.finisher.finish(shaped).items()
-    }
-
-
-def _write_shard(job: _Job, shard: Shard) -> dict[str, int]:
-    return job.write({name: rows for name, (rows, _) in _draw_shard(job, shard).items()}, shard.number)
-
-
-def _histories(generator: Generator, shard: Shard, rng: np.random.Generator) -> Histories | None:
-    if not generator.lstm:
-        return None
-    # A flat table never pays for importing torch.
-    from cohortsmith.model.lstm.network import Network, threads
-    from cohortsmith.model.lstm.sampler import sample
-
-    with threads(1):
-        return sample(Network.restored(generator.blueprint, generator.lstm.weights), shard.plans, rng)
+    subjects = np.concatenate([part.subject for part in parts])
+    order = np.argsort(subjects, kind="stable")
+    return Shaped(pa.concat_tables(part.rows for part in parts).take(order), subjects[order])

@@ -50,9 +50,9 @@ def outline_variables(rows: pa.Table, encodings: Encodings, *, milestones: bool)
     """In the order they are drawn. Empty when too few subjects have events for any to be safe."""
     dates = [field.slot for field in encodings.layout.baseline if field.role == "date"]
     bases = {slot: rows[slot].to_numpy() for slot in dates if encodings.layout.clock == "calendar"}
-    last = _easiest(LAST, rows[LAST].to_numpy(), bases, encodings)
-    first = _easiest(FIRST, rows[FIRST].to_numpy(), bases | {LAST: rows[LAST].to_numpy()}, encodings)
-    length = Numeric(table=SUBJECTS, slot=LENGTH, scales=_scales(rows[LENGTH].to_numpy(), encodings))
+    last = _easiest(LAST, rows, bases, encodings)
+    first = _easiest(FIRST, rows, bases | {LAST: rows[LAST].to_numpy()}, encodings)
+    length = Numeric(table=SUBJECTS, slot=LENGTH, scales=_scales(rows[LENGTH].to_numpy(), rows, encodings))
     if min(last.size, length.size) == 1:
         return []
 
@@ -69,20 +69,22 @@ def _labels(encodings: Encodings) -> Vocabulary:
     return Vocabulary(values=[None, *encodings.labels.names])
 
 
-def _easiest(slot: str, times: Floats, bases: Mapping[str, Floats], encodings: Encodings) -> Numeric:
+def _easiest(slot: str, rows: pa.Table, bases: Mapping[str, Floats], encodings: Encodings) -> Numeric:
     """A time as it is, or from whichever other one predicts it best, such as an enrolment date."""
-    plain = _scales(times, encodings, calendar=encodings.layout.clock == "calendar")
+    times = rows[slot].to_numpy()
+    plain = _scales(times, rows, encodings, calendar=encodings.layout.clock == "calendar")
     ways = [Numeric(table=SUBJECTS, slot=slot, scales=plain)]
     for base, origins in bases.items():
         if plain.size > 1 and np.isfinite(origins[np.isfinite(times)]).all():
             offset = Offset(base=base, never_before=False, whole_days=False)
-            gaps = _scales(np.round(times - origins, 9), encodings)
+            gaps = _scales(np.round(times - origins, 9), rows, encodings)
             ways.append(Numeric(table=SUBJECTS, slot=slot, scales=gaps, offset=offset, limits=plain))
     return min(ways, key=lambda way: way.scales.bits() if way.size > 1 else np.inf)
 
 
-def _scales(values: Floats, encodings: Encodings, *, calendar: bool = False) -> Scales:
+def _scales(values: Floats, rows: pa.Table, encodings: Encodings, *, calendar: bool = False) -> Scales:
     known = np.flatnonzero(np.isfinite(values))
     if not len(known):
         return Scales.fit({}, BINS, encodings.min_subjects)
-    return Scales.of(values[known], known, BINS, encodings.min_subjects, calendar=calendar)
+    people = encodings.layout.person_of(rows["subject"].to_numpy()[known])
+    return Scales.of(values[known], people, BINS, encodings.min_subjects, calendar=calendar)

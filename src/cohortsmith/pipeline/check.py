@@ -11,7 +11,7 @@ from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.generation import Finisher
 from cohortsmith.pipeline.evidence import checked
 from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, opened
-from cohortsmith.pipeline.prepare import LOUD_SHARE
+from cohortsmith.pipeline.prepare import LOUD_SHARE, check_finishing, split_lines
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.storage.run_folder import RunFolder, Stage
 
@@ -59,16 +59,16 @@ def _try(job: Job) -> Summary:
             MOST_ROWS,
         )
     Stage(run.prepared.folder).commit("trial", summary)
-    checked(replace(job, run=run))
+    check_finishing(trial := replace(job, run=run))
+    checked(trial)
     return summary | {"contradicted": contradicted(study, Cohort.open(run.prepared, run.scratch))}
 
 
 def _forecast(summary: Summary) -> Iterator[tuple[str, bool]]:
     """Lines to show, and whether each is a warning."""
-    split = summary["subjects"]
     if (sample := summary["sample"]) < 1:
         yield f"These figures are for {sample:.1%} of the subjects. With all, fewer values are rare.", False
-    yield f"{split['training']:,} subjects to train on, and {split['holdout']:,} held out", False
+    yield from ((line, False) for line in split_lines(summary))
     for name, rows in summary["rows"].items():
         yield f"{name}: {rows['usable']:,} usable rows", False
         for reason, count in rows["rejected"].items():

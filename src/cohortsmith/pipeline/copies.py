@@ -7,12 +7,11 @@ from upath import UPath
 
 from cohortsmith import progress
 from cohortsmith.errors import CohortsmithError
-from cohortsmith.gate.checksums import checksums
 from cohortsmith.generation import Request
 from cohortsmith.pipeline.generate import generated
 from cohortsmith.pipeline.job import Job, Summary, fingerprint_of
 from cohortsmith.pipeline.train import trained
-from cohortsmith.storage.files import locate, remove
+from cohortsmith.storage.files import checksums, locate, remove
 from cohortsmith.storage.prepared import Prepared
 from cohortsmith.storage.run_folder import Stage, fingerprint
 
@@ -37,22 +36,17 @@ def own_copies(job: Job, count: int) -> list[UPath]:
     if before != Stage(job.run.model).manifest():
         request = replace(request, seed=None)
     seed = generated(job, request)["request"]["seed"]
-    others = [_shelf(job) / str(number) / "tables" for number in range(2, count + 1)]
+    others = [job.run.copies / str(number) / "tables" for number in range(2, count + 1)]
     for step, folder in enumerate(others, 1):
         generated(job, replace(request, seed=seed + step), folder)
     return [job.run.candidate, *others]
 
 
-def supplied_copies(job: Job, places: Sequence[str]) -> list[UPath]:
+def supplied_copies(places: Sequence[str]) -> list[UPath]:
     folders = [locate(place).resolve() for place in places]
-    run, root = job.run, job.run.root.resolve()
     for folder in folders:
         if not folder.is_dir():
             raise CohortsmithError(f"{folder} is not a folder. It should hold a table for each in the study.")
-        # An evaluation changes these, and the gate releases a folder's every file.
-        changing = {run.release.resolve(), _shelf(job).resolve()}
-        if folder in (root, *root.parents) or changing & {folder, *folder.parents}:
-            raise CohortsmithError(f"{folder} overlaps the run folder. Copy the tables to one of their own.")
     if len(set(folders)) < len(folders):
         raise CohortsmithError(
             "A folder of synthetic tables is given twice, which would pool it with itself."
@@ -62,18 +56,14 @@ def supplied_copies(job: Job, places: Sequence[str]) -> list[UPath]:
 
 def prepare_copies(job: Job, folders: Sequence[UPath]) -> list[PreparedCopy]:
     copies = [_prepare_copy(job, number, folder) for number, folder in enumerate(folders, 1)]
-    for place in list(_shelf(job).iterdir()):
+    for place in list(job.run.copies.iterdir()):
         if place not in [copy.prepared.folder.parent for copy in copies]:
             remove(place)
     return copies
 
 
-def _shelf(job: Job) -> UPath:
-    return job.run.confidential / "copies"
-
-
 def _prepare_copy(job: Job, number: int, tables: UPath) -> PreparedCopy:
-    run, into, contents = job.run, Prepared(_shelf(job) / str(number) / "prepared"), checksums(tables)
+    run, into, contents = job.run, Prepared(job.run.copies / str(number) / "prepared"), checksums(tables)
 
     def work() -> Summary:
         from cohortsmith.preparation import prepare_synthetic, spark_session

@@ -28,7 +28,7 @@ def evaluate(
     folders = list(map(str, [synthetic] if isinstance(synthetic, str | PathLike) else synthetic))
     if folders and copies != 1:
         raise CohortsmithError("--copies draws from our own model. For another tool, repeat --synthetic.")
-    with opened(study, out, runtime) as job:
+    with opened(study, out, runtime, folders) as job:
         prepared(job)
         summary = judged(job, folders, copies)
         announce(job, reported(job))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from cohortsmith import sources
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.evaluation.privacy.roles import check_privacy
 from cohortsmith.generation import Finisher
@@ -12,14 +11,13 @@ from cohortsmith.pipeline.copies import PreparedCopy, own_copies, prepare_copies
 from cohortsmith.pipeline.job import Job, Summary, fingerprint_of
 from cohortsmith.storage.prepared import Prepared
 from cohortsmith.storage.run_folder import Stage, fingerprint
-from cohortsmith.study import Study
 
 
 def checked(job: Job) -> None:
     """Try the analyses and privacy settings on the real tables, so that a mistake shows before training."""
     check_privacy(job.study.privacy, job.run.prepared.layout())
-    stage = Stage(job.run.confidential / "checked")
-    identity = fingerprint(fingerprint_of(job.run.prepared.folder), _settings(job.study))
+    stage = Stage(job.run.checked)
+    identity = fingerprint(fingerprint_of(job.run.prepared.folder), _settings(job))
     if job.study.analyses and not stage.is_current(identity):
         from cohortsmith.evaluation.replication import check_analysis
 
@@ -33,7 +31,7 @@ def checked(job: Job) -> None:
 def evaluated(job: Job, synthetic: Sequence[str] = (), copies: int = 1) -> Summary:
     """Evaluate the folders in `synthetic`, or else so many copies from our own model."""
     checked(job)
-    folders = supplied_copies(job, synthetic) if synthetic else own_copies(job, copies)
+    folders = supplied_copies(synthetic) if synthetic else own_copies(job, copies)
     prepared = prepare_copies(job, folders)
     asked = {"synthetic": list(map(str, folders)) if synthetic else [], "copies": copies}
     inputs = [fingerprint_of(copy.prepared.folder) for copy in prepared]
@@ -41,7 +39,7 @@ def evaluated(job: Job, synthetic: Sequence[str] = (), copies: int = 1) -> Summa
     def work() -> Summary:
         return _measure(job, prepared, all_for_sharing=bool(synthetic)) | {"asked": asked}
 
-    identity = fingerprint(asked, str(folders[0]), inputs, _settings(job.study))
+    identity = fingerprint(asked, str(folders[0]), inputs, _settings(job))
     return job.stage("evaluate", job.run.evaluation, identity, work, before=job.withdraw)
 
 
@@ -59,7 +57,7 @@ def _measure(job: Job, prepared: list[PreparedCopy], *, all_for_sharing: bool) -
     copies = [
         Copy(
             _cohort(job, copy.prepared),
-            fingerprint(fingerprint_of(copy.prepared.folder), _lookups(job.study)),
+            fingerprint(fingerprint_of(copy.prepared.folder), job.lookups),
             for_sharing=all_for_sharing or copy is first,
         )
         for copy in prepared
@@ -81,12 +79,5 @@ def _cohort(job: Job, prepared: Prepared, *, holdout: bool = False) -> Cohort:
     return Cohort.open(prepared, job.run.scratch, lookups, holdout=holdout)
 
 
-def _settings(study: Study) -> list[Any]:
-    return [study.model_dump(include={"seed", "privacy", "analyses"}), _lookups(study)]
-
-
-def _lookups(study: Study) -> list[Any]:
-    return [
-        [name, lookup, sources.signature(lookup.source, f"lookups.{name}.source")]
-        for name, lookup in study.lookups.items()
-    ]
+def _settings(job: Job) -> list[Any]:
+    return [job.study.model_dump(include={"seed", "privacy", "analyses"}), job.lookups]

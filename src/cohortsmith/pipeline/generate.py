@@ -1,20 +1,21 @@
 """The `generate` stage."""
 
 from dataclasses import asdict, replace
-from typing import Any
 
 from upath import UPath
 
-from cohortsmith import progress, sources
+from cohortsmith import progress
 from cohortsmith.generation import Finisher, Request, generate_tables
+from cohortsmith.generation.baselines import check_baselines
 from cohortsmith.model.generator import Generator
 from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, fingerprint_of, opened
 from cohortsmith.pipeline.prepare import prepared
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.pipeline.train import trained
-from cohortsmith.storage.files import locate, move
-from cohortsmith.storage.run_folder import fingerprint
-from cohortsmith.study import SUBJECTS, Study
+from cohortsmith.storage.delta import read_table
+from cohortsmith.storage.files import files_in, locate, move
+from cohortsmith.storage.run_folder import Stage, fingerprint, software
+from cohortsmith.study import SUBJECTS
 from cohortsmith.study.sources import Files
 
 
@@ -35,7 +36,7 @@ def generate(
     of subjects to write histories for. Returns each table's number of rows.
     """
     request = Request(subjects, seed, where, str(locate(baseline)) if baseline else None)
-    with opened(study, out, runtime) as job:
+    with opened(study, out, runtime, [baseline] if baseline else []) as job:
         prepared(job)
         trained(job)
         return generated(job, request)
@@ -50,6 +51,8 @@ def generated(job: Job, request: Request, folder: UPath | None = None) -> Summar
     def draw() -> None:
         """The tables that were there stay until the new ones are whole."""
         generator = Generator.load(run.model)
+        if request.baseline:
+            check_baselines(request.baseline, read_table(run.prepared.baseline), generator)
         finisher = Finisher.open(study, generator.encodings.layout)
         rows.update(generate_tables(generator, finisher, request, partial, job.workers))
         if not folder:
@@ -63,14 +66,11 @@ def generated(job: Job, request: Request, folder: UPath | None = None) -> Summar
         )
         return {"request": asdict(request), "rows": rows}
 
-    supplied = request.baseline and sources.signature(Files(path=request.baseline), "--baseline")
-    identity = fingerprint(fingerprint_of(run.model), request, supplied, _finishing(study))
-    return job.stage("generate", target, identity, put_in_place, before=draw)
-
-
-def _finishing(study: Study) -> list[Any]:
-    lookups = [
-        [lookup, sources.signature(lookup.source, f"lookups.{name}.source")]
-        for name, lookup in study.lookups.items()
-    ]
-    return [[table.columns for table in study.tables.values()], lookups, study.standard]
+    supplied = request.baseline and job.signature(Files(path=request.baseline), "--baseline")
+    finishing = [[table.columns for table in study.tables.values()], job.lookups, study.standard]
+    identity = fingerprint(software(), fingerprint_of(run.model), request, supplied, finishing)
+    summary = job.stage("generate", target, identity, put_in_place, before=draw)
+    stage = Stage(target)
+    if strays := sorted(files_in(target).keys() - (stage.manifest() or {})["files"].keys()):
+        raise stage.damaged(f"{strays[0]} was not written by `generate`")
+    return summary

@@ -1,19 +1,19 @@
-"""The `prepare` stage."""
+"""The `prepare` stage, with which every command starts."""
 
-import uuid
-from typing import Any
+from collections.abc import Iterator
 
-from cohortsmith import progress, sources
+from cohortsmith import progress
+from cohortsmith.evaluation.cohort import Cohort
+from cohortsmith.gate.lookups import check_public
 from cohortsmith.generation import Finisher
-from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, opened, source_files
+from cohortsmith.pipeline import identities
+from cohortsmith.pipeline.content import prepared_content
+from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, opened
+from cohortsmith.pipeline.migration import migrate
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.storage.files import remove
 from cohortsmith.storage.layout import Layout
-from cohortsmith.storage.run_folder import fingerprint
-from cohortsmith.study import Study
-from cohortsmith.study.columns import Derive
-from cohortsmith.study.sources import Catalog, Query
-from cohortsmith.study.study import NamedHoldout
+from cohortsmith.storage.run_folder import Stage
 
 LOUD_SHARE = 0.1
 
@@ -28,6 +28,7 @@ def prepare(study: StudyLike, out: Place = "run", *, runtime: Runtime = LAPTOP) 
 
 
 def prepared(job: Job) -> Summary:
+    """Also withdraws a release and its report if anything that they rest on has changed."""
     study, run = job.study, job.run
 
     def check(layout: Layout) -> None:
@@ -41,56 +42,37 @@ def prepared(job: Job) -> Summary:
             summary = prepare_study(spark, study, run.prepared, run.rejected, run.scratch / "prepare", check)
         remove(run.scratch / "prepare")
         _tell(summary, job)
-        return summary
+        return summary | {"content": prepared_content(run)}
 
+    migrate(job)
     summary = job.stage(
-        "prepare",
-        run.prepared.folder,
-        fingerprint(_settings(study), _inputs(study) + _catalog_inputs(job)),
-        work,
+        "prepare", run.prepared.folder, identities.of_prepared(job), work, before=job.withdraw
     )
-    check(run.prepared.layout())
+    if not Stage(run.reported).is_current(identities.of_report(job)):
+        job.withdraw()
+    check_finishing(job)
     return summary
 
 
-def _settings(study: Study) -> list[Any]:
-    tables = []
-    for name, table in study.tables.items():
-        # A formula is only computed after generation.
-        formulas = {
-            column: {"derive"} for column, settings in table.columns.items() if isinstance(settings, Derive)
-        }
-        tables.append([name, table.model_dump(exclude={"columns": formulas})])
-    return [tables, study.holdout, study.max_rejected, study.privacy.min_subjects]
+def check_finishing(job: Job) -> None:
+    """Try the formulas, and make sure that each lookup is public."""
+    if lookups := Finisher.open(job.study, job.run.prepared.layout()).lookups:
+        check_public(job.study, Cohort.open(job.run.prepared, job.run.scratch), lookups)
 
 
-def _inputs(study: Study) -> list[Any]:
-    files = source_files(study)
-    if isinstance(study.holdout, NamedHoldout):
-        files["holdout.ids"] = study.holdout.ids
-    return [sources.signature(source, key) for key, source in files.items()]
-
-
-def _catalog_inputs(job: Job) -> list[Any]:
-    def may_read_catalog(source: Catalog | Query) -> bool:
-        # The embedded engine's catalog is empty, so there a query over files reads nothing else.
-        return isinstance(source, Catalog) or not source.files or job.runtime.spark is not None
-
-    every = (table.source for table in job.study.tables.values())
-    readers = [each for each in every if isinstance(each, Catalog | Query) and may_read_catalog(each)]
-    if not readers:
-        return []
-    from cohortsmith.preparation import spark_session
-    from cohortsmith.preparation.catalog import catalog_signature
-
-    with spark_session(job.runtime.spark, job.run.scratch) as spark:
-        signatures = [catalog_signature(spark, source) for source in readers]
-    return [uuid.uuid4() if signature is None else signature for signature in signatures if signature != []]
+def split_lines(summary: Summary) -> Iterator[str]:
+    split, people = summary["subjects"], summary["people"]
+    yield f"{split['training']:,} subjects to train on, and {split['holdout']:,} held out"
+    if people["columns"]:
+        yield (
+            f"They are {people['count']:,} people, told apart by {', '.join(people['columns'])}. "
+            "`min_subjects` and the holdout count people."
+        )
 
 
 def _tell(summary: Summary, job: Job) -> None:
-    split = summary["subjects"]
-    progress.note(f"{split['training']:,} subjects to train on, and {split['holdout']:,} held out")
+    for line in split_lines(summary):
+        progress.note(line)
     for name, rows in summary["rows"].items():
         if rows["rejected"]:
             reasons = ", ".join(f"{reason}: {count:,}" for reason, count in rows["rejected"].items())

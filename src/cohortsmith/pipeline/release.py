@@ -3,10 +3,12 @@
 from pydantic import TypeAdapter
 
 from cohortsmith import progress
+from cohortsmith.encoding.encodings import Encodings
 from cohortsmith.evaluation.privacy.results import PrivacyResult
 from cohortsmith.gate.card import data_card
-from cohortsmith.gate.contents import Evaluated, releasable
+from cohortsmith.gate.contents import check_supplied
 from cohortsmith.gate.publish import publish
+from cohortsmith.gate.rewriting import rewrite
 from cohortsmith.gate.verdict import check_verdict
 from cohortsmith.generation import Finisher
 from cohortsmith.pipeline.evidence import reevaluated
@@ -15,13 +17,15 @@ from cohortsmith.pipeline.prepare import prepared
 from cohortsmith.pipeline.report import announce, reported
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.reporting.document import Report
-from cohortsmith.storage.files import locate
+from cohortsmith.storage.files import checksums, locate
+from cohortsmith.storage.prepared import Prepared
+from cohortsmith.storage.run_folder import fingerprint
 
 
 def release(
     study: StudyLike, out: Place = "run", *, accept_unproven: bool = False, runtime: Runtime = LAPTOP
 ) -> Summary:
-    """Copy the tables evaluated last to `release/`, with checksums and a data card.
+    """Write the tables evaluated last to `release/`, with checksums and a data card.
 
     Tables or settings that have changed since are evaluated again. Raises `PrivacyError` unless the
     privacy tests pass. `accept_unproven` also releases tables that are inconclusive or not assessed.
@@ -46,10 +50,18 @@ def released(job: Job, *, accept_unproven: bool = False) -> Summary:
     lookups = Finisher.open(job.study, layout).lookups
     set_aside = {name: sum(rows["rejected"].values()) for name, rows in evaluation["rows"].items()}
     rows = {name: counts["usable"] + set_aside[name] for name, counts in evaluation["rows"].items()}
-    own = not evaluation["asked"]["synthetic"]
-    tables = Evaluated(locate(evaluation["tables"]), evaluation["checksums"], own, set_aside)
-    files = releasable(tables, layout, lookups)
-    publish(run, tables.folder, files, data_card(report, layout, lookups, rows))
+    folder, files, supplied = locate(evaluation["tables"]), evaluation["checksums"], False
+    if evaluation["asked"]["synthetic"]:
+        formats = {
+            name: check_supplied(folder, table, set_aside[name]) for name, table in layout.tables.items()
+        }
+        keys = Encodings.model_validate_json(run.prepared.encodings_file.read_bytes()).keys
+        secret, folder = int(fingerprint(files), 16), run.scratch / "rewritten"
+        rewrite(job.study, Prepared(run.copies / "1" / "prepared"), formats, keys, secret, folder)
+        files = checksums(folder)
+    else:
+        supplied = bool(summary_of(run.candidate)["request"]["baseline"])
+    publish(run, folder, files, data_card(report, layout, lookups, rows, supplied_baselines=supplied))
     unproven = "" if privacy.verdict == "pass" else f" Its data card says that privacy is {privacy.verdict}."
     progress.note(
         f"Released to {run.release}, the only folder meant to be shared.{unproven}", loud=bool(unproven)

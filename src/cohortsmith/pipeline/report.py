@@ -11,8 +11,9 @@ from pydantic import TypeAdapter
 
 from cohortsmith import progress
 from cohortsmith.evaluation.results import Evaluation
+from cohortsmith.pipeline import identities
 from cohortsmith.pipeline.evidence import reevaluated
-from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, fingerprint_of, opened, summary_of
+from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, opened, summary_of
 from cohortsmith.pipeline.prepare import prepared
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.reporting.document import (
@@ -27,8 +28,10 @@ from cohortsmith.reporting.document import (
 )
 from cohortsmith.reporting.terminal import print_verdicts
 from cohortsmith.reporting.verdicts import give_verdicts
+from cohortsmith.storage.files import checksum
 from cohortsmith.storage.run_folder import Stage, fingerprint
 
+WRITTEN = "checksums"
 LIBRARIES = (
     "cohortsmith", "deltalake", "duckdb", "lifelines", "numpy", "pysail", "pyspark", "statsmodels", "torch",
     "xgboost", "xgboost-cpu",
@@ -47,7 +50,7 @@ def report(study: StudyLike, out: Place = "run", *, runtime: Runtime = LAPTOP) -
 
 def reported(job: Job) -> Summary:
     run = job.run
-    stage = Stage(run.confidential / "reported")
+    stage = Stage(run.reported)
 
     def work() -> Summary:
         from cohortsmith.reporting.page import write_report
@@ -56,22 +59,22 @@ def reported(job: Job) -> Summary:
         making = _making(job, summary)
         verdicts = give_verdicts(evaluation, making)
         write_report(Report(FORMAT, verdicts, evaluation, making, _provenance(job, summary)), *run.reports)
+        (stage.folder / WRITTEN).write_text(_written(job))
         return asdict(verdicts)
 
-    if not all(file.exists() for file in run.reports):
+    # The data card is made from the report, so one that is missing, damaged or edited is written again.
+    if not ((stage.folder / WRITTEN).exists() and (stage.folder / WRITTEN).read_text() == _written(job)):
         stage.clear()
-    return job.stage(
-        "report", stage.folder, fingerprint(fingerprint_of(run.evaluation), _identity(job)), work
-    )
+    return job.stage("report", stage.folder, identities.of_report(job), work)
+
+
+def _written(job: Job) -> str:
+    return " ".join(checksum(file) for file in job.run.reports if file.exists())
 
 
 def announce(job: Job, verdicts: Summary) -> None:
     progress.note(f"\nThe report is {job.run.reports[0]}")
     print_verdicts(TypeAdapter(Verdicts).validate_python(verdicts))
-
-
-def _identity(job: Job) -> str:
-    return fingerprint(job.study.model_dump())
 
 
 def _making(job: Job, evaluation: Summary) -> Making:
@@ -99,7 +102,7 @@ def _provenance(job: Job, evaluation: Summary) -> Provenance:
     installed = {found.name: found.version for name in LIBRARIES for found in distributions(name=name)}
     return Provenance(
         study=Path(job.study.file).name or "study",
-        study_fingerprint=_identity(job),
+        study_fingerprint=fingerprint(job.study.model_dump()),
         seed=job.study.seed,
         created=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         own_tables=not evaluation["asked"]["synthetic"],

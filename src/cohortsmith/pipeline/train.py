@@ -1,10 +1,10 @@
 """The `train` stage."""
 
-from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, fingerprint_of, opened
+from cohortsmith.pipeline import identities
+from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, opened
 from cohortsmith.pipeline.prepare import prepared
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.storage.files import remove
-from cohortsmith.storage.run_folder import fingerprint
 from cohortsmith.training.fitting import fit_generator
 
 
@@ -17,7 +17,7 @@ def train(study: StudyLike, out: Place = "run", *, runtime: Runtime = LAPTOP) ->
 
 def trained(job: Job) -> Summary:
     study, run = job.study, job.run
-    identity = fingerprint(fingerprint_of(run.prepared.folder), study.seed, study.model.model_dump())
+    identity = identities.of_model(job)
 
     def work() -> Summary:
         checkpoints = run.checkpoints / identity  # Only the same fit may go on from them.

@@ -7,10 +7,10 @@ import yaml
 
 from cohortsmith import progress
 from cohortsmith.errors import CohortsmithError
-from cohortsmith.pipeline.job import Place, StudyLike, Summary, fingerprint_of, opened
+from cohortsmith.pipeline import identities
+from cohortsmith.pipeline.job import Place, StudyLike, Summary, opened
 from cohortsmith.pipeline.prepare import prepared
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
-from cohortsmith.storage.run_folder import fingerprint
 from cohortsmith.training.fitting import untrained_generator
 from cohortsmith.tuning import Budget, best_network, best_order
 
@@ -30,7 +30,7 @@ def tune(
     with opened(study, out, runtime) as job:
         prepared(job)
         study, run = job.study, job.run
-        identity = fingerprint(fingerprint_of(run.prepared.folder), study.seed, study.model.model_dump())
+        identity = identities.of_model(job)
         folder, budget = run.confidential / "tuning" / identity, Budget(time.time() + 60 * minutes, trials)
         generator, corpus = untrained_generator(study, run.prepared, job.workers)
         settings = study.model.model_dump(exclude_unset=True)

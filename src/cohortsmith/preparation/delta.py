@@ -6,6 +6,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 from upath import UPath
 
+from cohortsmith.errors import CohortsmithError
 from cohortsmith.storage.delta import commit, data_files, write_file
 from cohortsmith.storage.files import remove
 
@@ -14,16 +15,29 @@ def write_delta(rows: DataFrame, table: UPath) -> DataFrame:
     """Write a new table, and return its rows as read from there."""
     native = _has_delta(rows.sparkSession)
     if native:  # Later stages read the files as plain Parquet.
-        rows.write.format("delta").option("delta.enableDeletionVectors", "false").save(str(table))
+        plain = {"delta.enableDeletionVectors": "false", "delta.columnMapping.mode": "none"}
+        rows.write.format("delta").options(**plain).save(str(table))
     else:
         rows.write.parquet(str(table))
-    if not any(table.glob("*.parquet")):  # Readers take a table's types from its files.
+    if not has_files(rows, table):  # Readers take a table's types from its files.
         remove(table)
         write_file(to_arrow_schema(rows.schema).empty_table(), table / "empty.parquet")
         commit(table)
     elif not native:
         commit(table)
     return read_delta(rows.sparkSession, table)
+
+
+def has_files(written: DataFrame, folder: UPath) -> bool:
+    """Whether writing these rows left any Parquet file. Only an empty frame may leave none."""
+    if any(folder.rglob("*.parquet")):
+        return True
+    if not written.isEmpty():
+        raise CohortsmithError(
+            f"Spark wrote rows for {folder}, but this machine sees none there. "
+            "Put the run folder on a store or mount that both reach by the same name."
+        )
+    return False
 
 
 def read_delta(spark: SparkSession, table: UPath) -> DataFrame:

@@ -6,10 +6,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from cohortsmith.preparation.modelled import Modelled
+from cohortsmith.preparation.persons import person_of
+from cohortsmith.storage.layout import Layout
 from cohortsmith.study import SUBJECTS
 
 
-def within_endings(columns: list[Modelled], events: Mapping[str, DataFrame], min_subjects: int) -> list[str]:
+def within_endings(
+    layout: Layout, columns: list[Modelled], events: Mapping[str, DataFrame], min_subjects: int
+) -> list[str]:
     """The slots of the times that too few training subjects have after their ending."""
     moving = [c for c in columns if c.field.table != SUBJECTS and c.offset]
     timed: list[str] = []
@@ -20,7 +24,7 @@ def within_endings(columns: list[Modelled], events: Mapping[str, DataFrame], min
     for rows in events.values():
         if slots := [slot for slot in timed if slot in rows.columns]:
             late = (
-                F.count_distinct(F.when(F.col(slot) > F.col("ending"), F.col("subject"))) for slot in slots
+                F.count_distinct(F.when(F.col(slot) > F.col("ending"), person_of(layout))) for slot in slots
             )
             counts = rows.join(F.broadcast(endings), "subject").agg(*late).collect()[0]
             kept += [slot for slot, count in zip(slots, counts, strict=True) if count < min_subjects]

@@ -19,6 +19,7 @@ from cohortsmith.errors import StudyError
 from cohortsmith.preparation import tallies
 from cohortsmith.preparation.linking import INSIDE, LATE, Linker
 from cohortsmith.preparation.modelled import Modelled, modelled_columns
+from cohortsmith.preparation.persons import person_of
 from cohortsmith.preparation.tallies import Fact, Facts, Group
 from cohortsmith.preparation.values import framed
 from cohortsmith.storage.layout import Field
@@ -48,7 +49,8 @@ class Fitter:
     @cached_property
     def holdings(self) -> dict[str, dict[str, list[Holding]]]:
         """By fact and label. Baseline rows have the label ""."""
-        facts = [Fact(c.field.slot, F.col(c.field.slot), c.by) for c in self.columns if c.categorical]
+        categories = [column for column in self.columns if column.categorical]
+        facts = [Fact(c.slot, F.col(c.slot), None if c.field.marks else c.by) for c in categories]
         facts += [Fact(field.slot, F.col(field.slot), self._leader(field)) for field in self._following()]
         status = Fact(STATUS, F.when(F.col("time").isNull(), F.col(STATUS)))
         placed = self._place(facts, [status], [Fact(LABEL, F.col("label"))])
@@ -89,7 +91,8 @@ class Fitter:
             own = [Fact(column.field.slot, F.col(column.field.slot), column.by)]
             if offset := column.offset:
                 base = F.floor(F.col(offset.base) / DAY) * DAY if offset.whole_days else F.col(offset.base)
-                gap = F.round(own[0].value - base, 9)
+                gap = own[0].value - base  # Rounded to drop the error of subtraction, unless all is tiny.
+                gap = F.when(F.abs(own[0].value) + F.abs(base) > 1e-3, F.round(gap, 9)).otherwise(gap)
                 gap = F.when(gap < 0, 0.0).otherwise(gap) if offset.never_before else gap
                 own.append(Fact(_gap(column.field.slot), F.coalesce(gap, own[0].value), column.by))
             facts += own
@@ -166,14 +169,17 @@ class Fitter:
         )
 
     def _place(self, facts: list[Fact], baseline: list[Fact], every_event: list[Fact]) -> Facts:
-        """Pair each frame with the facts about it."""
+        """Pair each frame with the facts about it. `subject` becomes the person, whom tallies count."""
 
         def about(rows: DataFrame) -> list[Fact]:
             columns = set(rows.columns)
             return [fact for fact in facts if fact.name.removesuffix(_gap("")) in columns]
 
         frames = [(rows, about(rows) + every_event) for rows in self.events.values()]
-        return [(self.baseline, about(self.baseline) + baseline), *frames]
+        frames.insert(0, (self.baseline, about(self.baseline) + baseline))
+        if self.layout.person:
+            frames = [(rows.withColumn("subject", person_of(self.layout)), own) for rows, own in frames]
+        return frames
 
     def _groups(self, fact: str, column: Modelled) -> Iterator[Group]:
         baseline = column.field.table == SUBJECTS

@@ -15,7 +15,7 @@ from cohortsmith.columns.typed import is_number
 from cohortsmith.errors import StudyError
 from cohortsmith.preparation.fitting import Fitter
 from cohortsmith.preparation.linking import Linker
-from cohortsmith.preparation.values import union
+from cohortsmith.preparation.values import as_double, union
 from cohortsmith.study import SUBJECTS
 
 ENOUGH_VALUES = 10
@@ -51,10 +51,11 @@ def refuse_ids(fitter: Fitter, subjects: DataFrame) -> None:
     if not id_field:
         return
     columns = [c.field for c in fitter.columns if c.field.role in ("category", "code", "number")]
+    columns = [field for field in columns if not field.marks]
     own = [field for field in columns if field.table == SUBJECTS]
     key = fitter.linker.key(subjects, id_field)
     same = [
-        key.try_cast("double") == F.col(field.slot)
+        key.try_cast("double") == as_double(subjects, field.slot)
         if field.role == "number"
         else key == F.col(field.slot).cast("string")
         for field in own

@@ -7,7 +7,8 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from cohortsmith.columns.typed import is_number
-from cohortsmith.preparation.values import as_double, as_key
+from cohortsmith.preparation.persons import grouped, person_of
+from cohortsmith.preparation.values import as_key, measured
 from cohortsmith.storage.layout import Field, Layout
 from cohortsmith.study import SUBJECTS, Role, Study
 
@@ -57,7 +58,7 @@ class Linker:
         if id_field := self.field(SUBJECTS, "id"):
             rows = rows.withColumn("subject", self.subject(rows, id_field))
             if self.study.subjects.order:
-                rows = _one_row_each(rows, [*slots, "label"])
+                rows = _one_row_each(rows, [*slots, "label", *(["person"] if self.layout.person else [])])
             copy = _rank(["subject", *slots], "subject")
         else:
             text = F.concat_ws("\x1f", *(F.coalesce(F.col(slot).cast("string"), F.lit("")) for slot in slots))
@@ -66,10 +67,13 @@ class Linker:
             copy = F.lit(1)
         if named_holdout:
             rows = rows.join(F.broadcast(named_holdout.withColumn("named", F.lit(True))), "subject", "left")
+        if self.layout.person:
+            rows = grouped(rows)
+        if named_holdout:
             holdout = F.col("named").isNotNull()
         else:
             share = self.study.holdout if isinstance(self.study.holdout, float) else 0
-            holdout = F.pmod(F.xxhash64("subject"), F.lit(SPLITS)) < share * SPLITS
+            holdout = F.pmod(F.xxhash64(person_of(self.layout)), F.lit(SPLITS)) < share * SPLITS
         time = F.lit(None).cast("double")
         if ends := self.field(SUBJECTS, "time"):
             time = self._last_moment(rows, ends)
@@ -85,10 +89,15 @@ class Linker:
         slots = [field.slot for field in self.layout.tables[name].fields]
         id_field, time, order = (self.field(name, role) for role in ("id", "time", "order"))
         assert id_field
-        known = usable[SUBJECTS].select("subject", "holdout", F.col("time").alias("closes"))
-        rows = rows.withColumn("subject", self.subject(rows, id_field)).join(
-            F.broadcast(known), "subject", "left"
+        subjects, own_id = usable[SUBJECTS], self.field(SUBJECTS, "id")
+        assert own_id
+        known = subjects.select(
+            self.subject(subjects, own_id).alias("whose"), "subject", "holdout", F.col("time").alias("closes")
         )
+        rows = rows.withColumn("whose", self.subject(rows, id_field)).join(
+            F.broadcast(known), "whose", "left"
+        )
+        rows = rows.withColumn("subject", F.coalesce("subject", "whose"))
         siblings = ["subject"]
         if reference := self.field(name, "parent"):
             rows = self._with_parent(name, rows, reference, usable)
@@ -100,7 +109,7 @@ class Linker:
             own = F.concat(F.lit(name), F.lpad(rank.cast("string"), 9, "0"), self._key_text(name, rows))
         extra = {"lead": F.lit(name) if order else F.col("label"), "place": own}
         if time:
-            extra["time"] = as_double(rows, time.slot)
+            extra["time"] = measured(rows, time)
             if reference:
                 late = F.when(extra["time"] > F.col("parent_end"), LATE).otherwise(INSIDE)
                 extra["link"] = F.when(F.col("parent_time").isNotNull(), late)
@@ -123,7 +132,7 @@ class Linker:
         return rows.select(*slots, "subject", "holdout", "label", *extra, reason.alias("reason"))
 
     def _last_moment(self, rows: DataFrame, field: Field) -> Column:
-        return as_double(rows, field.slot) + self.layout.overhang(field)
+        return measured(rows, field) + self.layout.overhang(field)
 
     def _key_text(self, name: str, rows: DataFrame) -> Column:
         key = self.field(name, "key")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -12,13 +13,15 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from upath import UPath
 
-from cohortsmith.columns.typed import is_number
+from cohortsmith.columns.persons import may_name_person
 from cohortsmith.errors import StudyError
 from cohortsmith.preparation.opening import Opened, match_names, mentions, open_source, rows_of, sql_of
 from cohortsmith.preparation.values import named
 from cohortsmith.sources import Expected, column_names
-from cohortsmith.storage.layout import Clock, Field, Layout, TableLayout
+from cohortsmith.storage.formulas import reads_itself
+from cohortsmith.storage.layout import Clock, Field, Layout, TableLayout, natural_role
 from cohortsmith.study import END, SUBJECTS, Role, Study
+from cohortsmith.study.columns import Derive
 from cohortsmith.study.sources import Files
 
 KINDS: dict[Role, Any] = {
@@ -32,6 +35,8 @@ class Listed:
     rows: DataFrame
     """The listed columns by slot, and `label`. For subjects, `precedence` orders a subject's rows."""
     layout: TableLayout
+    unlisted: dict[str, str]
+    """The slots of further columns in `rows` that may tell which subjects are one person, by name."""
 
 
 def list_sources(spark: SparkSession, study: Study, scratch: UPath) -> dict[str, Listed]:
@@ -43,10 +48,11 @@ def list_sources(spark: SparkSession, study: Study, scratch: UPath) -> dict[str,
     for name, table in study.tables.items():
         key, conditions = study.key_of(name), label_conditions(study, name)
         sql = [table.where or "", *conditions.values()]
+        personal = partial(_may_say_who, study, name)
         opened = open_source(
-            spark, table.source, expectations(study, name), sql, scratch / name, f"{key}.source"
+            spark, table.source, expectations(study, name), sql, scratch / name, f"{key}.source", personal
         )
-        roles = _read_by_labels(opened, conditions, key) | study.roles(name)
+        roles = _read_by_labels(opened, conditions, key) | study.roles(name) | _amended(study, name, opened)
         fields = [
             Field(
                 table=name,
@@ -63,7 +69,12 @@ def list_sources(spark: SparkSession, study: Study, scratch: UPath) -> dict[str,
         rows = opened.rows
         if table.where:
             rows = rows.where(_condition(rows, table.where, f"{key}.where"))
-        listed[name] = Listed(select_listed(study, layout, rows), layout)
+        unlisted = {
+            column.name: _slot("person", column.name, slots)
+            for column in opened.schema
+            if personal(column.name) and roles.get(column.name, "blank") == "blank"
+        }
+        listed[name] = Listed(select_listed(study, layout, rows, unlisted), layout, unlisted)
         if table.where or conditions:
             with rows_of(key):  # Now, while a failure can only be the study's.
                 listed[name].rows.agg(F.max("label")).collect()
@@ -83,7 +94,22 @@ def expectations(study: Study, name: str) -> dict[str, Expected]:
         wanted[column] = Expected(place, KINDS.get(declared or role, "any"), missing, spelling)
     if name == SUBJECTS and study.subjects.order:
         wanted.setdefault(study.subjects.order, Expected("subjects.order"))
+    for column in (name == SUBJECTS and study.subjects.person) or ():
+        wanted.setdefault(column, Expected("subjects.person", "key"))
     return wanted
+
+
+def _may_say_who(study: Study, table: str, column: str) -> bool:
+    declared = study.subjects.person
+    return table == SUBJECTS and (column in declared if declared else may_name_person(column))
+
+
+def _amended(study: Study, name: str, opened: Opened) -> dict[str, Role]:
+    return {
+        column: natural_role(opened.schema.field(column).type)
+        for column, settings in study.tables[name].columns.items()
+        if isinstance(settings, Derive) and reads_itself(settings.derive, name, column)
+    }
 
 
 def label_conditions(study: Study, name: str) -> dict[str, str]:
@@ -91,13 +117,16 @@ def label_conditions(study: Study, name: str) -> dict[str, str]:
     return labels if isinstance(labels, dict) else {}
 
 
-def select_listed(study: Study, layout: TableLayout, rows: DataFrame) -> DataFrame:
+def select_listed(
+    study: Study, layout: TableLayout, rows: DataFrame, unlisted: Mapping[str, str] | None = None
+) -> DataFrame:
     columns = [
         (
             F.lit(None).cast(rows.schema[field.name].dataType) if field.role == "blank" else named(field.name)
         ).alias(field.slot)
         for field in layout.fields
     ]
+    columns += [named(name).alias(slot) for name, slot in (unlisted or {}).items()]
     if layout.name == SUBJECTS and study.subjects.order:
         columns.append(named(study.subjects.order).alias("precedence"))
     return rows.select(*columns, _label(study, layout, rows).alias("label"))
@@ -154,13 +183,7 @@ def _read_by_labels(opened: Opened, conditions: Mapping[str, str], key: str) -> 
                 try:
                     _ = opened.rows.select(*others).select(F.expr(sql)).schema
                 except PySparkException:
-                    roles[column.name] = (
-                        "number"
-                        if is_number(column.type)
-                        else "date"
-                        if pa.types.is_temporal(column.type)
-                        else "category"
-                    )
+                    roles[column.name] = natural_role(column.type)
     return roles
 
 

@@ -38,8 +38,16 @@ def modelled_columns(study: Study, layout: Layout) -> list[Modelled]:
         if name != SUBJECTS and table.playing("time"):
             roles.append("parent")
         own = [_column(study, layout, field) for field in table.fields if field.role in roles]
+        own += [_marker(field, own) for field in table.values if field.marks]
         columns += in_order(own, [column.slot for column in own if column.categorical and name != SUBJECTS])
     return columns
+
+
+def _marker(field: Field, columns: list[Modelled]) -> Modelled:
+    """Grouped by its number's class, so that it is set only where that is missing. An ending has no class."""
+    return Modelled(
+        field, next((column.slot for column in columns if column.slot == field.marks), None), None
+    )
 
 
 def _column(study: Study, layout: Layout, field: Field) -> Modelled:

@@ -1,7 +1,8 @@
 """A study's sources as Spark frames, whatever their form."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -13,7 +14,8 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from upath import UPath
 
 from cohortsmith import sources
-from cohortsmith.errors import StudyError, did_you_mean
+from cohortsmith.errors import StudyError, did_you_mean, without_values
+from cohortsmith.preparation.delta import has_files
 from cohortsmith.preparation.values import named
 from cohortsmith.sources import Expected
 from cohortsmith.study.sources import Catalog, Files, Query
@@ -34,18 +36,18 @@ def open_source(
     conditions: Iterable[str],
     scratch: UPath,
     key: str,
+    useful: Callable[[str], bool] = lambda _: False,
 ) -> Opened:
-    """The wanted columns, and any others that the SQL conditions mention."""
+    """The wanted columns, any that the SQL conditions mention, and any others with a `useful` name."""
     if isinstance(source, Files):
         names = sources.column_names(source, key)
-        spelling = match_names(wanted, names) | _mentioned(names, conditions, wanted)
+        spelling = _spelling(names, wanted, conditions, useful)
         expected = {theirs: wanted.get(ours, Expected(key)) for theirs, ours in spelling.items()}
         staged = sources.stage(source, expected, scratch, key)
         opened = Opened(spark.read.parquet(*staged.files), staged.schema, staged.format)
     else:
         opened = _run(spark, source, wanted, scratch, key)
-        names = opened.schema.names
-        spelling = match_names(wanted, names) | _mentioned(names, conditions, wanted)
+        spelling = _spelling(opened.schema.names, wanted, conditions, useful)
     columns = []
     for theirs, ours in spelling.items():
         column = named(theirs)
@@ -74,9 +76,8 @@ def rows_of(key: str) -> Iterator[None]:
     try:
         yield
     except PySparkException as error:
-        reason = re.sub(r"""['"`].*['"`]|\d+""", "...", str(error).strip().split("\n")[0]).rstrip(".;")[:300]
         way_out = "Where a value may not fit, use try_cast, try_divide or try_to_timestamp."
-        raise StudyError(key, f"its SQL fails on some rows: {reason}. {way_out}") from None
+        raise StudyError(key, f"its SQL fails on some rows: {without_values(error)}. {way_out}") from None
 
 
 def mentions(sql: str, name: str) -> bool:
@@ -104,7 +105,7 @@ def _run(
         # The next table's query may give these views' names to other files.
         with rows_of(key):
             rows.write.parquet(str(scratch / "result"))
-        if any((scratch / "result").glob("*.parquet")):
+        if has_files(rows, scratch / "result"):
             rows = spark.read.parquet(str(scratch / "result"))
         else:
             rows = spark.createDataFrame([], rows.schema)
@@ -129,6 +130,9 @@ def _hint(expected: Expected, name: str, query: Query) -> Expected:
     return replace(expected, kind="any")
 
 
-def _mentioned(names: list[str], conditions: Iterable[str], wanted: Mapping[str, Expected]) -> dict[str, str]:
-    sql, taken = "\n".join(conditions), {name.lower() for name in wanted}
-    return {name: name for name in names if name.lower() not in taken and mentions(sql, name)}
+def _spelling(
+    names: list[str], wanted: Mapping[str, Expected], conditions: Iterable[str], useful: Callable[[str], bool]
+) -> dict[str, str]:
+    sql, taken, counts = "\n".join(conditions), set(map(str.lower, wanted)), Counter(map(str.lower, names))
+    extra = [n for n in names if mentions(sql, n) or (useful(n) and counts[n.lower()] == 1)]
+    return match_names(wanted, names) | {name: name for name in extra if name.lower() not in taken}

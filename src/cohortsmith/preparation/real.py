@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from upath import UPath
 
 from cohortsmith import progress
+from cohortsmith.columns.arrays import Ints
 from cohortsmith.encoding.encodings import Encodings
 from cohortsmith.errors import StudyError
 from cohortsmith.preparation.buckets import bucket_count
@@ -23,7 +25,10 @@ from cohortsmith.preparation.identifiers import key_spaces, refuse_ids
 from cohortsmith.preparation.linking import Linker
 from cohortsmith.preparation.listing import layout_of, list_sources
 from cohortsmith.preparation.opening import open_source
+from cohortsmith.preparation.orders import with_orders
+from cohortsmith.preparation.persons import with_persons
 from cohortsmith.preparation.sampling import sample_subjects
+from cohortsmith.preparation.sentinels import with_sentinels
 from cohortsmith.sources import Expected
 from cohortsmith.storage.delta import read_table
 from cohortsmith.storage.layout import Layout
@@ -48,15 +53,17 @@ def prepare_study(
     """
     with progress.bar("Reading sources"):
         listed = list_sources(spark, study, scratch / "sources")
-    linker = Linker(study, layout_of(study, listed))
-    check(linker.layout)
-    rows = {name: table.rows for name, table in listed.items()}
+        layout, rows = layout_of(study, listed), {name: table.rows for name, table in listed.items()}
+        check(layout)
+        layout = with_sentinels(study, with_orders(study, layout, rows), rows)
+        layout, rows[SUBJECTS] = with_persons(study, layout, rows[SUBJECTS], listed[SUBJECTS].unlisted)
+    linker = Linker(study, layout)
     rows, sample = sample_subjects(linker, rows, most_rows) if most_rows else (rows, 1)
     usable, counts = clean(linker, rows, _named_holdout(spark, linker, scratch / "holdout"), into, rejected)
     write_delta(baseline_of(usable[SUBJECTS], linker.layout), into.baseline)
-    holdout = int(read_table(into.baseline, ["holdout"])["holdout"].to_numpy().sum())
-    training = counts[SUBJECTS].usable - holdout
-    _check_enough(study, training)
+    subjects, held_out = (column.to_numpy() for column in read_table(into.baseline, ["subject", "holdout"]))
+    people, training = layout.person_of(subjects), int(np.count_nonzero(~held_out))
+    _check_split(study, people[~held_out], people[held_out])
 
     events = events_of(usable, linker.layout) if linker.layout.clock else {}
     with progress.bar("Fitting encodings"):
@@ -72,7 +79,8 @@ def prepare_study(
     into.layout_file.write_text(encodings.layout.model_dump_json(), encoding="utf-8")
     into.encodings_file.write_text(encodings.model_dump_json(), encoding="utf-8")
     return {
-        "subjects": {"training": training, "holdout": holdout},
+        "subjects": {"training": training, "holdout": len(subjects) - training},
+        "people": {"count": len(np.unique(people)), "columns": layout.person},
         "sample": sample,
         "rows": {name: asdict(count) for name, count in counts.items()},
         "coarsened": coarsened_shares(fitter, encodings),
@@ -93,7 +101,9 @@ def _fit(fitter: Fitter, listed: Mapping[str, DataFrame]) -> Encodings:
         links=fitter.links(),
         keys=key_spaces(fitter.linker, listed),
         open_status=fitter.open_status(),
-        within_endings=within_endings(fitter.columns, fitter.events, fitter.least) if has_endings else [],
+        within_endings=within_endings(fitter.layout, fitter.columns, fitter.events, fitter.least)
+        if has_endings
+        else [],
     )
 
 
@@ -110,11 +120,15 @@ def _named_holdout(spark: SparkSession, linker: Linker, scratch: UPath) -> DataF
     )
 
 
-def _check_enough(study: Study, training: int) -> None:
-    needed = 2 * study.privacy.min_subjects
-    if training < needed:
+def _check_split(study: Study, training: Ints, holdout: Ints) -> None:
+    """From the person of each subject on either side."""
+    people, needed = len(np.unique(training)), 2 * study.privacy.min_subjects
+    if people < needed:
         raise StudyError(
             "subjects",
-            f"{training} training subjects are too few to hide among. It takes at least {needed}, "
+            f"{people} people in training are too few to hide among. It takes at least {needed}, "
             "twice `privacy.min_subjects`.",
         )
+    if both := len(np.intersect1d(training, holdout)):
+        cause = f"lists only some of the subjects of {both:,} people, who would be trained on and held out."
+        raise StudyError("holdout.ids", f"{cause} List all of a person's subjects, or none.")

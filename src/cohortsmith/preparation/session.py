@@ -2,10 +2,14 @@
 
 import json
 import os
+import signal
 import sys
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from traceback import walk_stack
+from types import FrameType
 
 from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
@@ -77,11 +81,40 @@ def _sail(scratch: UPath) -> Iterator[SparkSession]:
         server.start()
         _, port = server.listening_address or ("", 0)
         session = ConnectSession.builder.remote(f"sc://127.0.0.1:{port}").create()
+        # Sail stops by itself on Ctrl-C, and the client would go on calling it for ten minutes.
+        session.client.set_retry_policies([])
         try:
-            yield session  # type: ignore[misc]
+            with _interruptible(session.client.close):
+                yield session  # type: ignore[misc]
         finally:
             session.stop()
             server.stop()
+
+
+@contextmanager
+def _interruptible(disconnect: Callable[[], None]) -> Iterator[None]:
+    """Make Ctrl-C end a call to Spark by disconnecting. Raised inside gRPC, it can leave a lock held."""
+    if threading.current_thread() is not threading.main_thread() or (
+        signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
+        yield
+        return
+    interrupted = threading.Event()
+
+    def interrupt(_: int, frame: FrameType | None) -> None:
+        interrupted.set()
+        modules = {own.f_globals.get("__name__", "").partition(".")[0] for own, _ in walk_stack(frame)}
+        if not modules & {"grpc", "pyspark"}:
+            raise KeyboardInterrupt
+        threading.Thread(target=disconnect, daemon=True).start()
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if interrupted.is_set():
+            raise KeyboardInterrupt from None
 
 
 @contextmanager

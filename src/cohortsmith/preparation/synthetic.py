@@ -31,8 +31,8 @@ def prepare_synthetic(
 
     Nothing is filtered or held out. Rows that no real subject could have are set aside, however many.
     """
-    layout = real.layout()
-    files = {name: Files(path=str(_find(folder, name))) for name in layout.tables}
+    layout = real.layout().model_copy(update={"person": []})
+    files = {name: sources.table_in(folder, name) for name in layout.tables}
     subjects = study.subjects.model_copy(update={"order": None})
     if (
         subjects.id
@@ -54,16 +54,6 @@ def prepare_synthetic(
         write_frame(events_of(usable, layout), layout, buckets, into.events, scratch / "buckets")
     into.layout_file.write_text(layout.model_dump_json(), encoding="utf-8")
     return {"rows": {name: asdict(count) for name, count in counts.items()}}
-
-
-def _find(folder: UPath, name: str) -> UPath:
-    found = [path for path in folder.glob(f"{name}*") if path.name.partition(".")[0] == name]
-    if len(found) != 1:
-        raise CohortsmithError(
-            f'{folder} should hold one table named "{name}", such as {name}.csv or {name}.parquet, '
-            f"and holds {len(found)}."
-        )
-    return found[0]
 
 
 def _read(

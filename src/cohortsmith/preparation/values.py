@@ -44,13 +44,20 @@ def as_key(rows: DataFrame, slot: str, numeric: bool) -> Column:
     return F.regexp_replace(text, r"^0*(\d+?)(\.0*)?$", "$1") if numeric else text
 
 
+def measured(rows: DataFrame, field: Field) -> Column:
+    """A number or date as a double, with its sentinels missing."""
+    value = as_double(rows, field.slot)
+    return F.when(~value.isin(*dict(field.sentinels)), value) if field.sentinels else value
+
+
 def framed(rows: DataFrame, fields: Sequence[Field]) -> list[Column]:
-    return [
-        (as_text(F.col(field.slot)) if field.kind == "category" else as_double(rows, field.slot)).alias(
-            field.slot
-        )
-        for field in fields
-    ]
+    def column(field: Field) -> Column:
+        if field.marks:
+            value = as_double(rows, field.marks)
+            return F.coalesce(*(F.when(value == double, text) for double, text in field.sentinels))
+        return as_text(F.col(field.slot)) if field.kind == "category" else measured(rows, field)
+
+    return [column(field).alias(field.slot) for field in fields]
 
 
 def union(frames: Sequence[DataFrame]) -> DataFrame:

@@ -2,7 +2,17 @@
 
 from cohortsmith.sources.conversion import Expected
 from cohortsmith.sources.listing import signature
-from cohortsmith.sources.staging import Staged, column_names, read, stage
+from cohortsmith.sources.staging import Staged, column_names, read, stage, table_in, with_header
 from cohortsmith.sources.writing import write
 
-__all__ = ["Expected", "Staged", "column_names", "read", "signature", "stage", "write"]
+__all__ = [
+    "Expected",
+    "Staged",
+    "column_names",
+    "read",
+    "signature",
+    "stage",
+    "table_in",
+    "with_header",
+    "write",
+]

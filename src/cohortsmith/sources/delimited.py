@@ -1,16 +1,14 @@
 """CSV and TSV files, as batches of text."""
 
-import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import chain, islice, pairwise
 from unicodedata import normalize
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -18,20 +16,20 @@ from upath import UPath
 
 from cohortsmith.errors import StudyError
 from cohortsmith.sources.formulas import restore
+from cohortsmith.sources.headers import header_line, holds_values, likeliest_separator, rows_in, shape
 from cohortsmith.sources.listing import extension, open_bytes
 from cohortsmith.study.sources import Files
 
-SEPARATORS = ",;\t|"
 SAMPLE_LINES = 100
 BLOCK_BYTES = 4 << 20
 # Blank lines, and the row count that database consoles print under a result.
 _NOT_A_ROW = re.compile(r"[\s,;|\x1a]*|\(\d+ rows?( affected)?\)\s*")
 _DECIMAL_COMMA = re.compile(r"-?[\d.]*\d,\d\d?")
 _TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
-_A_VALUE = re.compile(r"(?!(19|20)\d\d$)-?\d[\d.,:/ -]*")
 
 
 class NoHeaderError(StudyError):
+    line: int
     width: int
 
 
@@ -56,16 +54,35 @@ class TextFile:
         if not self.has_rows:
             return
         filled = filter(len, map(_without_empty_rows, self._blocks()))
+        rows = 0
         for batch, following in pairwise(chain(filled, [None])):
             assert batch is not None
             if following is None:
                 if (batch.columns[-1][-1].as_py() or "").endswith(("\n", "\r")):
                     raise self._open_quote()
                 batch = _without_totals(batch)
+            if (row := self._swallowing(batch)) is not None:
+                cause = f"a quotation mark in data row {rows + row + 1:,} of {self.file.name} is not closed "
+                raise StudyError(
+                    self.key, cause + 'in that row, and takes in others. Remove it, or write "" for it.'
+                )
+            rows += len(batch)
             yield batch.select([self.names.index(name) for name in columns])
 
     def _open_quote(self) -> StudyError:
         return StudyError(self.key, f"{self.file.name} has a quotation mark that is never closed.")
+
+    def _swallowing(self, batch: pa.RecordBatch) -> int | None:
+        """The first row with a cell whose further lines are rows, as between two stray quotation marks."""
+        for place, cells in enumerate(batch.columns):
+            text = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
+            if not ((text == ord("\n")) | (text == ord("\r"))).any():
+                continue
+            for row in pc.indices_nonzero(pc.match_substring_regex(cells, "[\r\n]")).to_pylist():
+                own = [column[row].as_py() or "" for column in batch.columns]
+                if _holds_rows(own, place, self.separator):
+                    return row
+        return None
 
     def _blocks(self) -> Iterator[pa.RecordBatch]:
         ragged = []
@@ -96,7 +113,14 @@ class TextFile:
                 raise StudyError(self.key, self._ragged(ragged[0])) from None
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
                 raise _wrong_encoding(self.file, self.encoding, self.key) from None
+            if self._has_long_line():
+                cause = f"{self.file.name} has a line of over {BLOCK_BYTES >> 20} MiB, the limit for a row."
+                raise StudyError(self.key, f"{cause} Shorten or remove it.") from None
             raise self._open_quote() from None
+
+    def _has_long_line(self) -> bool:
+        with io.TextIOWrapper(open_bytes(self.file), self.encoding, "replace") as stream:
+            return any(len(line) == BLOCK_BYTES for line in iter(partial(stream.readline, BLOCK_BYTES), ""))
 
     def _ragged(self, row: pyarrow.csv.InvalidRow) -> str:
         return (
@@ -104,6 +128,19 @@ class TextFile:
             f"{row.expected_columns}. Quote values that hold {self.separator!r}, and remove notes. "
             "If the header was mistaken, set `skip` or `separator`."
         )
+
+
+def _holds_rows(row: list[str], place: int, separator: str) -> bool:
+    """Whether a row, with the quotation marks around one cell taken as text, is several whole rows."""
+    lines = [line.split(separator) for line in separator.join(row).splitlines()]
+    whole = [cells for cells in lines if len(cells) == len(row)]
+    if len(whole) < max(2, len(lines) / 2):
+        return False
+    # A note may have as many commas by chance, but not an id or a number in just the right place.
+    others = [other for other in range(len(row)) if other != place] or [place]
+    return any(
+        shape(whole[0][other]) == shape(whole[1][other]) == shape(row[other]) != "" for other in others
+    )
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -132,8 +169,8 @@ def open_text(file: UPath, settings: Files, key: str) -> TextFile:
     if any("\0" in line for line in lines):
         raise _wrong_encoding(file, settings.encoding, key)
     usual = "\t" if extension(file) in (".tsv", ".tab") else ","
-    separator = settings.separator or max(usual + SEPARATORS, key=lambda mark: _fit(_rows(lines, mark)))
-    rows = _rows(lines, separator)
+    separator = settings.separator or likeliest_separator(lines, usual)
+    rows = rows_in(lines, separator)
     continental = separator == ";" or any(_DECIMAL_COMMA.fullmatch(c) for row in rows.values() for c in row)
     if settings.header:
         return TextFile(
@@ -141,12 +178,12 @@ def open_text(file: UPath, settings: Files, key: str) -> TextFile:
         )
     if not rows:
         raise StudyError(key, f"{file.name} is empty: it has no header.")
-    line = min(rows) if settings.skip is not None else _header_line(rows)
+    line = min(rows) if settings.skip is not None else header_line(rows)
     cells, below = rows[line], [row for number, row in rows.items() if number > line]
-    if settings.skip is None and sum(bool(_A_VALUE.fullmatch(cell)) for cell in cells) >= len(cells) / 4:
+    if settings.skip is None and holds_values(cells, below):
         cause = f"line {line} of {file.name} looks like values, not column names. List the names under "
         error = NoHeaderError(key, cause + f"`header`, or set `skip: {line - 1}` if it is the header.")
-        error.width = len(cells)
+        error.line, error.width = line, len(cells)
         raise error
     if below and not any(any(row[len(cells) :]) for row in below):  # A separator may end every line.
         cells = cells + [""] * (len(below[0]) - len(cells))
@@ -155,40 +192,6 @@ def open_text(file: UPath, settings: Files, key: str) -> TextFile:
     names = [normalize("NFC", name) or f"column_{place}" for place, name in enumerate(names, 1)]
     has_rows = bool(below) or len(lines) == SAMPLE_LINES
     return TextFile(file, settings.encoding, key, separator, names, skip + line, has_rows, continental)
-
-
-def _rows(lines: list[str], separator: str) -> dict[int, list[str]]:
-    """The rows that are not blank, by the number of their last line."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = {}
-    with suppress(csv.Error):  # An open quote, which the full reader reports.
-        for row in reader:
-            if "".join(row).strip() or lines[reader.line_num - 1].startswith('""'):
-                rows[reader.line_num] = [cell.strip() for cell in row]
-    return rows
-
-
-def _width(rows: dict[int, list[str]]) -> int:
-    widths = Counter(map(len, rows.values()))
-    return max(widths, key=lambda width: (widths[width], width), default=0)
-
-
-def _fit(rows: dict[int, list[str]]) -> tuple[bool, int, int]:
-    """How much like a table a separator makes the lines."""
-    width = _width(rows)
-    if width < 2:
-        return False, 0, 0
-    return True, sum(len(row) == width for row in rows.values()), width
-
-
-def _header_line(rows: dict[int, list[str]]) -> int:
-    """The first line as wide as the table and mostly filled: a title is neither."""
-    width = _width(rows)
-    for line, cells in rows.items():
-        filled = sum(map(bool, cells)) + (not cells[0] and bool(cells[-1]))  # An index has no name.
-        if filled > width / 2 and len(cells) >= width - (width > 3):
-            return line
-    return min(rows)
 
 
 def _wrong_encoding(file: UPath, encoding: str, key: str) -> StudyError:

@@ -140,7 +140,7 @@ class TextColumn:
             )
 
         value = distinct[min(max(map(reach, readings)), len(distinct) - 1)]
-        shown = _shown(value.as_py(), pc.equal(rows, value).true_count)
+        shown = _shown(value.as_py())
         what = {"number": "a number", "date": "a date"}.get(self.expected.kind, "a date or number")
         way_out = "make it a `category`" if self.expected.kind == "number" else "give the column's `format`"
         if re.fullmatch(r"\d\d?\W?(\d\d?\W|[A-Za-z]{3}\W?)\d\d(\s.*)?", value.as_py()):
@@ -161,16 +161,12 @@ def _cell_values(cells: pa.Array) -> pa.Array:
     return restore(pc.utf8_trim_whitespace(cells))
 
 
-def _shown(value: str, count: int) -> str:
-    """A value as a message may show it: only its shape, if it could identify anyone."""
-    if re.fullmatch(r"#[A-Z/0]+[!?]", value):
+def _shown(value: str) -> str:
+    """A value as a message may show it: only its shape, unless it says nothing of anyone."""
+    if re.fullmatch(r"#(DIV/0|NAME|NULL|NUM|REF|VALUE)[!?]", value):
         return f'the spreadsheet error "{value}"'
-    if (
-        len(value) <= 12
-        and len(re.findall(r"\d", value)) <= 3
-        and (count >= 5 or not re.search(r"\w", value))
-    ):
-        return f'"{value}"'
+    if not re.search(r"\w", value):
+        return f'"{value[:40]}"'
     return 'a value shaped like "' + re.sub(r"[^\W\d_]", "a", re.sub(r"\d", "9", value[:40])) + '"'
 
 

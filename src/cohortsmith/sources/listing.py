@@ -1,6 +1,8 @@
 """The data files that a source's path stands for."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from glob import has_magic
 from pathlib import Path
@@ -9,8 +11,9 @@ from typing import Any
 import pyarrow as pa
 from upath import UPath
 
-from cohortsmith.errors import StudyError, did_you_mean
-from cohortsmith.storage.files import locate
+from cohortsmith.errors import CohortsmithError, StudyError, did_you_mean, without_values
+from cohortsmith.sources.headers import is_table
+from cohortsmith.storage.files import checksum, locate
 from cohortsmith.study.sources import Files
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
@@ -21,6 +24,12 @@ FORMATS = {
 # In a folder these may as well be notes, so they count only when nothing else is there.
 MAYBE_TEXT = {".txt", ".dat", ".data", ".psv"}
 UNREADABLE = {".xlsx", ".xls", ".ods", ".zip", ".7z", ".xz", ".json", ".rds", ".rda", ".rdata", ".db"}
+DOCUMENT = re.compile(
+    r"(readme|licen[cs]e|changelog|thumbs\.db|desktop\.ini).*|(manifest|meta\w*|schema)\.json"
+    r"|.*\.(md|pdf|docx?|rtf|html?|png|jpe?g|ya?ml|sql|log|py|r|sas|do|crc|md5|sha\d*)",
+    re.IGNORECASE,
+)
+SNIFFED_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -38,17 +47,20 @@ def find(files: Files, key: str) -> Listing:
     if root.is_file():
         found = [root]
     elif root.is_dir():
-        found = data_files(root)
+        found = _table_in([root], key)
     elif has_magic(files.path):
         fixed = next(parent for parent in root.parents if not has_magic(str(parent)))
-        root, found = fixed, _visible(fixed.glob(str(root.relative_to(fixed))), fixed)
+        matches = [path for path in fixed.glob(str(root.relative_to(fixed))) if _is_visible(path, fixed)]
+        folders = [path for path in matches if path.is_dir()]
+        found = [*(path for path in matches if path not in folders), *_table_in(folders, key)]
+        root, found = fixed, sorted(set(found), key=str)
     else:
         beside = [file.name for file in root.parent.iterdir()] if root.parent.is_dir() else []
         raise StudyError(key, f"{root} does not exist.{did_you_mean(root.name, beside)}")
     if not found:
         raise StudyError(key, f"there are no data files in {files.path}.")
-    if extension(found[0]) in UNREADABLE:
-        raise StudyError(key, f"{found[0].name} is in a format that cannot be read. Save it as CSV.")
+    if unreadable := [file for file in found if extension(file) in UNREADABLE]:
+        raise StudyError(key, f"{unreadable[0].name} is in a format that cannot be read. Save it as CSV.")
     formats = sorted({FORMATS.get(extension(file), "csv") for file in found})
     if len(formats) > 1:
         cause = f"{files.path} holds {' and '.join(formats)} files."
@@ -57,16 +69,46 @@ def find(files: Files, key: str) -> Listing:
 
 
 def data_files(folder: UPath) -> list[UPath]:
-    files = _visible(folder.rglob("*"), folder)
+    return _of_known_kind(sorted(_walk(folder), key=str))
+
+
+def _of_known_kind(files: list[UPath]) -> list[UPath]:
     certain = [file for file in files if extension(file) in FORMATS]
-    return certain or [file for file in files if extension(file) in MAYBE_TEXT]
+    return certain or [f for f in files if extension(f) in MAYBE_TEXT and not DOCUMENT.fullmatch(f.name)]
 
 
-def _visible(paths: Iterable[UPath], root: UPath) -> list[UPath]:
-    def is_hidden(path: UPath) -> bool:
-        return any(part.startswith((".", "_", "~$")) for part in path.relative_to(root).parts)
+def _table_in(folders: list[UPath], key: str) -> list[UPath]:
+    """The data files under some folders, where any other file must plainly hold no rows."""
+    files = sorted((file for folder in folders for file in _walk(folder)), key=str)
+    found = _of_known_kind(files)
+    for file in sorted(set(files) - set(found), key=str):
+        if _may_hold_rows(file):
+            cause = f"{file} may hold rows, but is not of the kind of the folder's data files. Save it as one"
+            pattern = f"*{''.join(found[0].suffixes[-2:])}" if found else "*.csv"
+            raise StudyError(key, f"{cause}, move it away, or name the files to read, as in {pattern}.")
+    return found
 
-    return sorted((path for path in paths if not is_hidden(path) and path.is_file()), key=str)
+
+def _may_hold_rows(file: UPath) -> bool:
+    if DOCUMENT.fullmatch(file.name):
+        return False
+    if extension(file) in UNREADABLE:
+        return True
+    with open_bytes(file) as stream:
+        start = stream.read(SNIFFED_BYTES)
+    return b"\0" in start or is_table(start.decode("latin-1").splitlines())
+
+
+def _walk(folder: UPath) -> Iterator[UPath]:
+    """Unlike a glob, this enters linked folders, and fails on one that it may not read."""
+    for path in folder.iterdir():
+        if _is_visible(path, folder):
+            yield from _walk(path) if path.is_dir() else [path]
+
+
+def _is_visible(path: UPath, root: UPath) -> bool:
+    parts = path.relative_to(root).parts
+    return not any(part.startswith((".", "_", "~$")) and "=" not in part for part in parts)
 
 
 def extension(file: UPath) -> str:
@@ -81,14 +123,21 @@ def open_bytes(file: UPath) -> pa.NativeFile:
 
 
 def signature(files: Files, key: str) -> list[Any]:
-    """What tells, without reading it, that an input has changed."""
-    return [[str(file), *_version(file)] for file in find(files, key).files]
+    """What changes whenever an input does."""
+    with reading(files.path, key):
+        return [[str(file), _version(file)] for file in find(files, key).files]
 
 
-def _version(file: UPath) -> list[Any]:
-    """A store's tag stays when the same bytes land twice, and changes within the second."""
-    stat = file.stat()
-    return [
-        stat.st_size,
-        (not isinstance(file, Path) and file.fs.info(file.path).get("ETag")) or stat.st_mtime,
-    ]
+def _version(file: UPath) -> str:
+    """A store's tag saves a download. A size and a time would not do: copying tools preserve both."""
+    return (not isinstance(file, Path) and file.fs.info(file.path).get("ETag")) or checksum(file)
+
+
+@contextmanager
+def reading(name: str, key: str) -> Iterator[None]:
+    try:
+        yield
+    except CohortsmithError:
+        raise
+    except Exception as error:  # Each format's library has errors of its own.
+        raise StudyError(key, f"{name} cannot be read: {without_values(error)}.") from None

@@ -1,7 +1,6 @@
 """A source of any format as parts that yield batches, all under the same column names."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Protocol
@@ -10,11 +9,11 @@ import pyarrow as pa
 from upath import UPath
 
 from cohortsmith.columns.typed import is_number, is_text
-from cohortsmith.errors import CohortsmithError, StudyError, did_you_mean
+from cohortsmith.errors import StudyError, did_you_mean
 from cohortsmith.sources.conversion import Expected, TypedColumn, portable
 from cohortsmith.sources.delimited import TextFile, open_text
 from cohortsmith.sources.inference import TextColumn, readings_for
-from cohortsmith.sources.listing import find
+from cohortsmith.sources.listing import find, reading
 from cohortsmith.sources.typed import DeltaSource, ParquetFile
 from cohortsmith.study.sources import Files
 
@@ -32,7 +31,7 @@ class Part(Protocol):
 class Source:
     def __init__(self, settings: Files, key: str) -> None:
         self.settings, self.key = settings, key
-        with _reading(settings.path, key):
+        with reading(settings.path, key):
             self.listing = find(settings, key)
         self._files = [self.listing.root] if self.listing.format == "delta" else self.listing.files
         self.first = self._open(self._files[0])
@@ -42,7 +41,7 @@ class Source:
         return [self.first, *map(self._open, self._files[1:])]
 
     def _open(self, file: UPath) -> Part:
-        with _reading(file.name, self.key):
+        with reading(file.name, self.key):
             match self.listing.format:
                 case "csv" | "tsv":
                     return open_text(file, self.settings, self.key)
@@ -93,16 +92,5 @@ class Source:
         return found[0]
 
     def batches(self, part: Part, names: list[str]) -> Iterator[pa.RecordBatch]:
-        with _reading(part.file.name, self.key):
+        with reading(part.file.name, self.key):
             yield from part.batches([self.spelling(part, name) for name in names])
-
-
-@contextmanager
-def _reading(name: str, key: str) -> Iterator[None]:
-    try:
-        yield
-    except CohortsmithError:
-        raise
-    except Exception as error:  # Each format's library has errors of its own.
-        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise StudyError(key, f"{name} cannot be read: {reason.rstrip('.')}.") from error

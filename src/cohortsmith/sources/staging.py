@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from upath import UPath
 
-from cohortsmith.errors import StudyError
+from cohortsmith.errors import CohortsmithError, StudyError
 from cohortsmith.sources.conversion import Expected, cast, portable
+from cohortsmith.sources.delimited import NoHeaderError
 from cohortsmith.sources.inference import TextColumn, UnfitError
 from cohortsmith.sources.parts import Part, Source
 from cohortsmith.sources.typed import ParquetFile
@@ -33,6 +34,26 @@ class Staged:
 
 def column_names(files: Files, key: str) -> list[str]:
     return Source(files, key).first.schema.names
+
+
+def with_header(path: str, key: str) -> Files:
+    """A table that must have a header, even one of numbers. The caller checks the names that it holds."""
+    try:
+        column_names(Files(path=path), key)
+    except NoHeaderError as error:
+        return Files(path=path, skip=error.line - 1)
+    return Files(path=path)
+
+
+def table_in(folder: UPath, name: str) -> Files:
+    """The one file or folder of parts that bears a table's name."""
+    found = [path for path in folder.glob(f"{name}*") if path.name.partition(".")[0] == name]
+    if len(found) != 1:
+        raise CohortsmithError(
+            f'{folder} should hold one table named "{name}", such as {name}.csv or {name}.parquet, '
+            f"and holds {len(found)}."
+        )
+    return with_header(str(found[0]), str(found[0]))
 
 
 def stage(files: Files, wanted: Mapping[str, Expected], scratch: UPath, key: str) -> Staged:
@@ -99,9 +120,12 @@ class _Table:
                 return 0
             if column.staged != stored.field(column.name).type:
                 return 0
-        floats = [field.name for field in self.staged if pa.types.is_floating(field.type)]
-        batches = chain.from_iterable(self.source.batches(part, floats) for part in files) if floats else ()
-        if any(pc.is_finite(values).false_count for batch in batches for values in batch.columns):
+        # Every column is read through, since Spark would not say which file is damaged.
+        batches = chain.from_iterable(self.source.batches(part, self.names) for part in files)
+        floats = (
+            values for batch in batches for values in batch.columns if pa.types.is_floating(values.type)
+        )
+        if any(pc.is_finite(values).false_count for values in floats):
             return 0
         return sum(part.rows for part in files)
 

@@ -25,7 +25,9 @@ class ParquetFile:
 
     def _open(self) -> pq.ParquetFile:
         source = str(self.file) if isinstance(self.file, Path) else self.file.open("rb")
-        return pq.ParquetFile(source, coerce_int96_timestamp_unit="us", pre_buffer=False)
+        return pq.ParquetFile(
+            source, coerce_int96_timestamp_unit="us", pre_buffer=False, page_checksum_verification=True
+        )
 
     def batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         with self._open() as stored:

@@ -1,17 +1,26 @@
 """The shape of a study's tables, as found in its sources."""
 
 from base64 import b64decode, b64encode
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
+from cohortsmith.columns.arrays import Ints
 from cohortsmith.columns.grid import DAY
-from cohortsmith.columns.typed import is_number, is_text
+from cohortsmith.columns.typed import is_date, is_number, is_text
 from cohortsmith.study import SUBJECTS, Role
 
 Kind = Literal["category", "number", "date"]
 Clock = Literal["calendar", "number", "order"]
+
+SUBJECT_BITS = 24  # Where people have several subjects, these last bits of `subject` tell theirs apart.
+
+
+def natural_role(dtype: pa.DataType) -> Kind:
+    """How to model a column that the study gives no type."""
+    return "number" if is_number(dtype) else "date" if is_date(dtype) else "category"
 
 
 def _read_type(value: Any) -> pa.DataType:
@@ -27,6 +36,16 @@ def _write_type(dtype: pa.DataType) -> str:
 ArrowType = Annotated[Any, PlainValidator(_read_type), PlainSerializer(_write_type)]
 
 
+class Ordering(BaseModel, frozen=True):
+    """How the values of a table's `order` column run."""
+
+    first: int = 1
+    """Where a counter starts."""
+    per_time: bool = False
+    """Whether they rise only among the rows of one time."""
+    ties: bool = False
+
+
 class Field(BaseModel, frozen=True):
     table: str
     name: str
@@ -35,15 +54,28 @@ class Field(BaseModel, frozen=True):
     """Its name in the prepared tables: a plain identifier, unique in the study."""
     role: Role
     dtype: ArrowType
+    ordering: Ordering | None = None
+    sentinels: tuple[tuple[float, str], ...] = ()
+    """Values such as 9999-12-31 that stand for no real one: each as a double, and as text."""
+    marks: str | None = None
+    """For a marker, which is no column of its own: the slot of the one whose sentinels it holds."""
+
+    @property
+    def marker(self) -> "Field | None":
+        """Frames hold a sentinel as a missing value, and say which it was in this category."""
+        if not self.sentinels or (self.role == "time" and self.table != SUBJECTS):
+            return None
+        name, slot = f"{self.name} (sentinel)", f"sentinel__{self.slot}"
+        return self.model_copy(
+            update={"name": name, "slot": slot, "role": "category", "marks": self.slot, "ordering": None}
+        )
 
     @property
     def kind(self) -> Kind:
         """How its values compare. Frames hold categories as text, and the rest as doubles."""
         if self.role in ("category", "code", "label", "follows"):
             return "category"
-        if pa.types.is_date(self.dtype) or pa.types.is_timestamp(self.dtype):
-            return "date"
-        return "number" if is_number(self.dtype) else "category"
+        return natural_role(self.dtype)
 
     @property
     def read_as(self) -> Kind | Literal["any"]:
@@ -64,9 +96,10 @@ class TableLayout(BaseModel, frozen=True):
 
     @property
     def values(self) -> list[Field]:
-        """The columns that describe a subject or an event, rather than link or place it."""
+        """The columns that describe a subject or an event, rather than link or place it. Markers last."""
         structure = ("id", "key", "parent", "order", "time", "label", "blank")
-        return [field for field in self.fields if field.role not in structure]
+        markers = [field.marker for field in self.fields if field.marker]
+        return [field for field in self.fields if field.role not in structure] + markers
 
     def named(self, name: str) -> Field:
         return next(field for field in self.fields if field.name == name)
@@ -82,6 +115,25 @@ class Layout(BaseModel, frozen=True):
     """What event times are: seconds since 1970, the source's numbers, or ranks. None without events."""
     closing: list[str] = []
     """Labels that only ever close a history. Among events at one time they come last, in this order."""
+    person: list[str] = []
+    """The columns that tell which subjects are one person. Empty when each is their own."""
+
+    @property
+    def subject_bits(self) -> int:
+        return SUBJECT_BITS if self.person else 0
+
+    def person_of(self, subjects: Ints) -> Ints:
+        """A number that a person's subjects share."""
+        return subjects >> self.subject_bits
+
+    def with_fields(self, fields: Iterable[Field]) -> "Layout":
+        """With these in place of the fields that have their slots."""
+        new = {field.slot: field for field in fields}
+        tables = {
+            name: table.model_copy(update={"fields": [new.get(field.slot, field) for field in table.fields]})
+            for name, table in self.tables.items()
+        }
+        return self.model_copy(update={"tables": tables})
 
     def overhang(self, end: Field) -> int:
         """The seconds by which an ending outlasts its value. Among timestamps, a date covers its day."""

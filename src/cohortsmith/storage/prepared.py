@@ -11,7 +11,7 @@ from cohortsmith.storage.layout import Layout
 class Prepared:
     """A folder of prepared tables.
 
-    Every table has `subject`, a 64-bit hash of the id, and `holdout`, true for subjects that
+    Every table has `subject`, a 64-bit hash of the id or the person, and `holdout`, true for subjects that
     nothing is fitted to. Other columns go by their slots in the layout.
     """
 

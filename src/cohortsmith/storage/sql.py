@@ -1,6 +1,7 @@
-"""DuckDB, opened so that it stays within its memory and on this machine."""
+"""DuckDB, opened so that it stays within its memory, its files and this machine."""
 
 import uuid
+from collections.abc import Sequence
 
 import duckdb
 from upath import UPath
@@ -9,9 +10,12 @@ from cohortsmith.storage.files import local_scratch
 
 
 def connect(
-    spill: UPath | None = None, *, threads: int = 1, memory: str = "1GB"
+    spill: UPath | None = None, *, files: Sequence[str] = (), threads: int = 1, memory: str = "1GB"
 ) -> duckdb.DuckDBPyConnection:
-    """Spills go under `spill`, which belongs in `confidential/`. With none, nothing spills."""
+    """A database that can read no file but these, since it runs users' SQL.
+
+    Spills go under `spill`, which belongs in `confidential/`. With none, nothing spills.
+    """
     config: dict[str, str | bool | int | float | list[str]] = {
         "threads": threads,
         "memory_limit": memory,
@@ -22,6 +26,8 @@ def connect(
     if spill and spill.protocol:  # The tables are in the same store, and this needs no extension.
         connection.register_filesystem(spill.fs)
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    connection.execute(f"SET allowed_paths = [{', '.join(map(literal, files))}]::VARCHAR[]")
+    connection.execute("SET enable_external_access = false")
     return connection
 
 

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from cohortsmith.study.base import Section, resolve
+from cohortsmith.study.base import Names, Section, resolve
 
 
 def _read_sql(cohort: str, info: ValidationInfo) -> str:
@@ -25,13 +25,14 @@ def _read_sql(cohort: str, info: ValidationInfo) -> str:
         return Path(resolve(cohort, info)).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise ValueError(f"{cohort} cannot be read: {error.strerror}.") from None
+    except UnicodeError:
+        raise ValueError(f"{cohort} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 # YAML reads a bare `yes` or `true` as a truth value, which SQL spells in lower case.
 Level = Annotated[
     str, BeforeValidator(lambda level: str(level).lower() if isinstance(level, bool) else level)
 ]
-Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 
 class Common(Section):

@@ -46,7 +46,7 @@ def _check_parents(study: Study) -> None:
             raise StudyError(f"events.{name}.parent", f'there is no event table "{parent}".{hint}')
         if not study.events[parent].key:
             raise StudyError(f"events.{name}.parent", f'"{parent}" has no `key` to refer to. Give it one.')
-    _refuse_cycle("events", {name: [parent] for name, parent in parents.items()}, "`parent`")
+    refuse_cycle("events", {name: [parent] for name, parent in parents.items()}, "`parent`")
 
 
 def _check_subjects(study: Study) -> None:
@@ -117,10 +117,10 @@ def _check_references(study: Study, name: str) -> None:
                     f"{key}.{setting}", f'needs a {wanted} column, and "{other}" is {roles[other]}.'
                 )
             needs.setdefault(column, []).append(other)
-    _refuse_cycle(f"{study.key_of(name)}.columns", needs, "`after`, `near` or `by`")
+    refuse_cycle(f"{study.key_of(name)}.columns", needs, "`after`, `near` or `by`")
 
 
-def _refuse_cycle(key: str, needs: dict[str, list[str]], setting: str) -> None:
+def refuse_cycle(key: str, needs: dict[str, list[str]], setting: str) -> None:
     try:
         TopologicalSorter(needs).prepare()
     except CycleError as error:

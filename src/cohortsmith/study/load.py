@@ -49,6 +49,14 @@ def blaming(file: str) -> Iterator[None]:
 
 
 class _Loader(yaml.SafeLoader):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError):  # Such as 2021-02-30, which YAML takes for a date.
+            kind = node.tag.rpartition(":")[2]
+            cause = f"this is written like a YAML {kind}, but is not a valid one. Quote it if it is text."
+            raise StudyError(f"line {node.start_mark.line + 1}", cause) from None
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, value in node.value:
@@ -74,6 +82,8 @@ def _read_yaml(path: Path) -> Any:
         raise StudyError(line, f"not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError:
         raise StudyError("", "is not UTF-8 text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise StudyError("", "not valid YAML: its brackets or indents are nested too deeply.") from None
     if not isinstance(content, dict):
         raise StudyError("", "is not a study: it needs at least a `subjects:` section.")
     return content

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
-from cohortsmith.study.base import Section
+from cohortsmith.study.base import Names, Section
 from cohortsmith.study.columns import Column
 from cohortsmith.study.sources import Files, Source
 
@@ -43,6 +43,8 @@ class Table(Section):
 
 
 class Subjects(Table):
+    person: Names | None = Field(None, min_length=1)
+    """The column, or columns, that subjects share when they are one person or household."""
     ends: Annotated[Ends, _short_for("time")] | None = None
     order: str | None = None
     """With several rows a subject, each column takes its first value in this order."""

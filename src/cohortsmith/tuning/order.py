@@ -41,7 +41,7 @@ def best_order(
     corpus: Corpus, layout: Layout, folder: UPath, budget: Budget, workers: Workers, seed: int
 ) -> Order | None:
     """Each column has a priority, which Optuna searches. None when there is no order to choose."""
-    fields = {field.slot: field for field in layout.baseline}
+    fields = {field.slot: field for field in layout.baseline if not field.marks}
     variables = [variable for variable in corpus.variables if variable.slot in fields]
     validating = np.arange(corpus.plans.count) < VALIDATION * corpus.plans.count
     if len(variables) < 2 or validating.sum() < 20:

@@ -19,7 +19,16 @@ def records(rows) -> Records:
     values = np.array(rows, dtype=np.float32)
     digest = np.array([hash(tuple(row)) % 2**63 for row in values.tolist()], dtype=np.uint64)
     zeros = np.zeros_like(digest)
-    return Records(digest, zeros, zeros, values, values, values.astype(np.uint8), csr_array((len(rows), 0)))
+    return Records(
+        np.arange(len(rows)),
+        digest,
+        zeros,
+        zeros,
+        values,
+        values,
+        values.astype(np.uint8),
+        csr_array((len(rows), 0)),
+    )
 
 
 def trial(members, others, release, population=None) -> Trial:

@@ -49,7 +49,10 @@ def assess_privacy(
         seed=seed,
     )
     ours, theirs, rare_values = _read(real, synthetic, settings.min_subjects, workers)
-    trial = Trial(ours, np.isin(real.subjects, training.subjects), theirs, SEARCHED, setting)
+    # A person's equal records count once, or they would pass for a record that many people share.
+    distinct = np.sort(np.unique(ours.digest + ours.person.view(np.uint64), return_index=True)[1])
+    member = np.isin(real.subjects, training.subjects)
+    trial = Trial(ours[distinct], member[distinct], theirs, SEARCHED, setting)
     figures = _measure(trial, "Testing privacy")
     unseen = _measure(_unseen_control(trial), "Testing unseen real subjects")
     copy = _copy_control(trial)
@@ -84,9 +87,9 @@ def _read(
     read = list(workers.map(_read_rows, summaries, cohorts))
     reference = read[0][0]
     records = []
-    for (matrix, columns, digests), held in zip(read, rare, strict=True):
+    for cohort, (matrix, columns, digests), held in zip(cohorts, read, rare, strict=True):
         points, classes = as_points(matrix, reference, features), as_classes(matrix, reference, categorical)
-        records.append(Records(*digests, columns, points, classes, held))
+        records.append(Records(cohort.people, *digests, columns, points, classes, held))
     return records[0], records[1], rare_values
 
 
@@ -103,8 +106,8 @@ def _measure(trial: Trial, description: str) -> Figures:
 
 def _unseen_control(trial: Trial) -> Trial:
     """Half of the training subjects stay members, and the other half stand in for the release."""
-    members = trial.random().permutation(np.flatnonzero(trial.member))
-    released = members[: len(members) // 2]
+    members = trial.random().permutation(np.unique(trial.real.person[trial.member]))
+    released = np.flatnonzero(np.isin(trial.real.person, members[: len(members) // 2]))
     kept = np.setdiff1d(np.arange(len(trial.real)), released)
     return Trial(
         trial.real[kept], trial.member[kept], trial.real[released], SEARCHED_IN_CONTROLS, trial.setting

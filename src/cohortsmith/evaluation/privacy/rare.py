@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array, hstack
 
+from cohortsmith.columns.pieces import Tally
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.evaluation.privacy.per_subject import per_subject
 from cohortsmith.evaluation.privacy.results import RareValues
@@ -72,11 +73,13 @@ def _by_kind(fields: list[Field]) -> tuple[list[_Column], list[_Column]]:
 def _rare_categories(
     real: Cohort, synthetic: Cohort, view: str, columns: list[_Column], least: int
 ) -> Iterator[tuple[_Column, _Held, _Held]]:
+    bits = real.layout.subject_bits
     with real.connect() as ours, synthetic.connect() as theirs:
         for column in columns:
-            values = f"(SELECT subject, {column.slot} AS value FROM {view} WHERE {column.slot} IS NOT NULL)"
+            values = f"""(SELECT subject, subject >> {bits} AS person, {column.slot} AS value
+                FROM {view} WHERE {column.slot} IS NOT NULL)"""
             # A rough count narrows the values down, so that the exact one needs little memory.
-            counts = f"""SELECT value, approx_count_distinct(subject) AS holders,
+            counts = f"""SELECT value, approx_count_distinct(person) AS holders,
                 lead(value) OVER (ORDER BY value) AS next FROM {values} GROUP BY value"""
             few = f"SELECT value FROM ({counts}) WHERE holders < {3 * least}"
             if column.role == "code":  # One that begins another also stands for its descendants.
@@ -85,7 +88,7 @@ def _rare_categories(
             if not ours.table("few").shape[0]:
                 continue
             holders = f"SELECT DISTINCT *, hash(value) AS key FROM {values} SEMI JOIN few USING (value)"
-            rare = f"FROM ({holders}) QUALIFY count(*) OVER (PARTITION BY value) < {least}"
+            rare = f"FROM ({holders}) QUALIFY count(DISTINCT person) OVER (PARTITION BY value) < {least}"
             held = ours.sql(rare).to_arrow_table()
             theirs.register("few", held.select(["value"]))
             yield column, _held(real, held), _held(synthetic, theirs.sql(holders).to_arrow_table())
@@ -102,8 +105,9 @@ def _extremes(
     ours, theirs = (per_subject(cohort, view, aggregates, np.float32) for cohort in (real, synthetic))
     for index, column in enumerate(columns):
         ends = slice(2 * index, 2 * index + 2)
-        lows, highs = np.sort(ours[np.isfinite(ours[:, ends]).all(axis=1), ends], axis=0).T
-        low, high = (lows[least - 1], highs[-least]) if len(lows) >= least else (np.inf, -np.inf)
+        known = np.isfinite(ours[:, ends])
+        reach = Tally.of(ours[:, ends][known].astype(float), real.people[np.nonzero(known)[0]], least)
+        low, high = (np.inf, -np.inf) if np.isnan(reach.floor) else (reach.floor, reach.ceiling)
         yield column, _beyond(ours[:, ends], low, high), _beyond(theirs[:, ends], low, high)
 
 

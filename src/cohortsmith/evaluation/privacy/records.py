@@ -21,6 +21,8 @@ Digests = NDArray[np.uint64]
 
 @dataclass(frozen=True)
 class Records:
+    person: NDArray[np.int64]
+    """Equal for subjects who are one person."""
     digest: Digests
     """Equal for subjects whose baselines and histories are equal."""
     history: Digests

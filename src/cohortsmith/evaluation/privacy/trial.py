@@ -47,8 +47,12 @@ class Trial:
         return np.random.default_rng(self.setting.seed)
 
     def sample(self, size: int) -> Rows:
-        """Up to `size` members and as many non-members. Members make up for a short holdout."""
+        """Up to `size` members and as many non-members. Members make up for a short holdout.
+
+        It takes one subject of a person, since the tests treat their rows as independent.
+        """
         order = self.random().permutation(len(self.real))
+        order = order[np.sort(np.unique(self.real.person[order], return_index=True)[1])]
         outsiders = order[~self.member[order]][:size]
         return np.sort(np.concatenate([order[self.member[order]][: 2 * size - len(outsiders)], outsiders]))
 

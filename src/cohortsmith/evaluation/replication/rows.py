@@ -66,6 +66,10 @@ def read_rows(name: str, analysis: Analysis, cohort: Cohort) -> Rows:
             table = database.sql(columns.query()).df()
         except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
             raise StudyError(f"{key}.cohort", str(error).split("\n\n")[0]) from None
+        except duckdb.PermissionException:
+            raise StudyError(
+                f"{key}.cohort", "may read the study's tables and lookups, but no file."
+            ) from None
         except duckdb.Error as error:  # Its message may quote a value, and so an id.
             cause = f"the query stopped on some row ({type(error).__name__}). Check its casts and arithmetic."
             raise StudyError(f"{key}.cohort", cause) from None

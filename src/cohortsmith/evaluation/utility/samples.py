@@ -98,7 +98,7 @@ def draw_samples(
 def _extract(cohort: Cohort, folder: UPath) -> Cohort:
     folder.mkdir(parents=True, exist_ok=True)
     files = {view: [str(folder / f"{number}.parquet")] for number, view in enumerate(cohort.files)}
-    with cohort.connect() as database:
+    with cohort.connect(writing=[file for [file] in files.values()]) as database:
         for view, [file] in files.items():
             rows = "read_parquet($1, hive_partitioning = false) SEMI JOIN frame.members USING (subject)"
             database.execute(f"COPY (FROM {rows}) TO {literal(file)}", [cohort.files[view]])

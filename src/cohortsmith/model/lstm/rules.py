@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Array, Floats, Ints
+from cohortsmith.columns.pieces import Tally
 from cohortsmith.encoding.encodings import Encodings
 from cohortsmith.model.draws import shrunk
 from cohortsmith.model.histories import Histories
@@ -55,11 +56,13 @@ class Rules(BaseModel, frozen=True):
         sojourns = np.zeros((labels + 1, labels, timing.sojourns), dtype=np.float32)
         bins = np.zeros((labels, len(timing.ruler_of)), dtype=np.float32)
         ties = np.zeros_like(transitions)
-        most = np.zeros((encodings.min_subjects, labels), dtype=np.int64)
+        least = encodings.min_subjects
+        leaders, most = np.empty(0, dtype=np.int64), np.empty((0, labels), dtype=np.int64)
         cells: dict[str, list[tuple[Ints, Ints]]] = {variable.slot: [] for variable in encodings.attributes}
-        lengths = []
+        lengths, people = [], []
         for shard in shards:
             lengths.append(shard.lengths)
+            people.append(encodings.layout.person_of(shard.subject[shard.starts]))
             previous, span = shard.previous(shard.label, labels), timing.span_of(shard)
             _count(transitions, previous, shard.label)
             _count(ties, previous, shard.label, where=(shard.time == shard.now) & (shard.position > 0))
@@ -73,16 +76,14 @@ class Rules(BaseModel, frozen=True):
                 where=np.isfinite(span.origins[later]),
             )
             held = _count(np.zeros((len(shard.starts), labels), dtype=np.int64), shard.owner, shard.label)
-            most = np.sort(np.vstack([most, held]), axis=0)[-encodings.min_subjects :]
+            leaders, most = _leaders(np.append(leaders, people[-1]), np.vstack([most, held]), least)
             for variable in encodings.attributes:
                 own = encodings.labels.of_table(variable.table)[shard.label]
                 keys = (
                     variable.groups(shard.label, shard.classes) * variable.size + shard.classes[variable.slot]
                 )
                 cells[variable.slot].append(np.unique(keys[own], return_counts=True))
-        shortest, longest = np.sort(np.concatenate(lengths))[
-            [encodings.min_subjects - 1, -encodings.min_subjects]
-        ]
+        reach = Tally.of(np.concatenate(lengths).astype(float), np.concatenate(people), least)
         label_prior = _prior(transitions)
         label_prior[(transitions == 0) & timing.instant] = NEVER
         alone = (ties.sum(axis=0) == 0) & (transitions[:-1].sum(axis=0) >= SURELY_APART)
@@ -96,8 +97,8 @@ class Rules(BaseModel, frozen=True):
             other_prior=np.hstack([_prior(counts) for counts in others]) - np.float32(np.log(len(others))),
             apart=ties == 0,
             room=alone * timing.tick,
-            most=most[0],
-            lengths=(shortest, longest),
+            most=np.sort(most, axis=0)[-least],
+            lengths=(int(reach.floor), int(reach.ceiling)),
             final=transitions[:-1].sum(axis=1) == 0,
             attributes={v.slot: _frequencies(cells[v.slot], v.size) for v in encodings.attributes},
         )
@@ -112,6 +113,15 @@ class Rules(BaseModel, frozen=True):
     def budget(self, length: Ints, lots: Ints) -> Ints:
         """The length with some slack, which any random whole numbers pick."""
         return np.maximum(np.minimum(length + lots % (1 + self.slack(length)), self.lengths[1]), length)
+
+
+def _leaders(people: Ints, counts: Ints, least: int) -> tuple[Ints, Ints]:
+    """The people who are among the first few in any column of counts [subjects, labels], with their most."""
+    people, person = np.unique(people, return_inverse=True)
+    most = np.zeros((len(people), counts.shape[1]), dtype=np.int64)
+    np.maximum.at(most, person, counts)
+    kept = np.unique(np.argsort(most, axis=0)[-least:])
+    return people[kept], most[kept]
 
 
 def _count(table: Array, *indices: Ints, where: np.ndarray | slice = slice(None)) -> Array:

@@ -72,8 +72,8 @@ class Timing(BaseModel, frozen=True):
         low = np.where(own, low, grid.at(grid.ceil(np.full(len(labels), low.min()))))
         high = np.where(own, high, grid.at(grid.floor(np.full(len(labels), high.max()))))
         sample = Histories.joined(samples)
-        sojourns = sample.time - sample.now
-        longest = np.nan_to_num(Tally.of(sojourns, sample.subject, least).ceiling)
+        sojourns, people = sample.time - sample.now, encodings.layout.person_of(sample.subject)
+        longest = np.nan_to_num(Tally.of(sojourns, people, least).ceiling)
         timing = cls(
             grids=grid.terms,
             low=low,
@@ -86,7 +86,7 @@ class Timing(BaseModel, frozen=True):
         later = sample.inner & (sample.time > span.earliest)
         distances = (sample.time[:, None] - span.origins)[later].T
         rulers = [
-            Ruler.fit(own, sample.subject[later], bins, least)
+            Ruler.fit(own, people[later], bins, least)
             for own, bins in zip(distances, RULER_BINS, strict=True)
         ]
         return timing.model_copy(update={"rulers": rulers})

@@ -81,3 +81,8 @@ BIRTH = Hint("birth _born_ _dob_ brth")
 DEATH = Hint("death _dod_ _died_ deceas _dth_")
 FOLLOW_UP = Hint("fu_?time follow censor last_(seen|obs|contact) _exit_ _end_ discharge ^_time_$")
 OUTCOME = Hint("status _event_ _died_ _dead_ death censor outcome")
+
+SEX = Hint("_sex[eo]?_ gender ^_(is_)?(fe)?male_$ geschlecht geslacht")
+AGE = Hint("_age_ _alter_ _edad_ leeftijd")
+MATCHED = Hint("_case_ match _pair strat _set_")
+SURVEY_WEIGHT = Hint("wgt ^_wt(int|mec|f) (sampl|survey|design)[a-z_]*(weight|_wt_) _pweight")

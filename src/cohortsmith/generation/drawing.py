@@ -1,0 +1,40 @@
+"""Synthetic tables from a trained generator, a shard at a time."""
+
+from functools import partial
+
+import numpy as np
+from upath import UPath
+
+from cohortsmith.generation.finishing import Finisher
+from cohortsmith.generation.request import Request
+from cohortsmith.generation.shaping import Shaped, Shaper
+from cohortsmith.generation.shards import Shard, Shards
+from cohortsmith.generation.writing import Writer
+from cohortsmith.model.generator import Generator
+from cohortsmith.model.histories import Histories
+from cohortsmith.parallel import Workers
+
+
+def generate_tables(
+    generator: Generator, finisher: Finisher, request: Request, folder: UPath, workers: Workers
+) -> dict[str, int]:
+    """Write each table into the folder, and return its number of rows."""
+    shards = Shards(partial(request.blocks, generator, finisher, workers))
+    draw = partial(_draw_shard, generator, Shaper(generator.encodings, *shards.size), request.seed or 0)
+    return Writer(draw, finisher, folder).write_all(shards, sum(shards.size), workers, "Generating")
+
+
+def _draw_shard(generator: Generator, shaper: Shaper, seed: int, shard: Shard) -> dict[str, Shaped]:
+    rng = np.random.default_rng([seed, 1, shard.number])
+    return shaper.shape(shard, _histories(generator, shard, rng), rng)
+
+
+def _histories(generator: Generator, shard: Shard, rng: np.random.Generator) -> Histories | None:
+    if not generator.lstm:
+        return None
+    # A flat table never pays for importing torch.
+    from cohortsmith.model.lstm.network import Network, threads
+    from cohortsmith.model.lstm.sampler import sample
+
+    with threads(1):
+        return sample(Network.restored(generator.blueprint, generator.lstm.weights), shard.plans, rng)
