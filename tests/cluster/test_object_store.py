@@ -35,7 +35,8 @@ def test_a_run_from_and_to_a_bucket_matches_one_on_disk(bucket, study, on_a_lapt
     assert released["checksums"].items() <= checksums(folder.release).items()
     assert not list(folder.scratch.rglob("*"))  # A store may list the emptied folder itself for a while.
     kept = checksums(folder.release)
-    assert checksums(retire_release(folder)) == kept and not checksums(folder.release)
+    retire_release(folder)
+    assert checksums(folder.superseded / "release-1") == kept and not checksums(folder.release)
 
 
 def test_text_sources_in_a_bucket(bucket, tmp_path):

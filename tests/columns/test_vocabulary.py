@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -33,17 +35,29 @@ def test_ancestors(code, hierarchy, line):
 
 
 def test_a_rare_code_rises_to_its_nearest_common_ancestor():
-    holders = {"E11.9": range(5), "E11.2": [7], "E03.9": [8], "Q90.0": [1, 2], "Q21.1": [1, 2, 3]}
+    holders = {"E11.9": range(10, 25), "E11.2": [7], "E03.9": [8], "Q90.0": [1, 2], "Q21.1": [1, 2, 3]}
     assert coarsened(holders, hierarchy="icd10") == ["E11.9", "E11", "E00-E90", OTHER, OTHER]
 
 
 def test_a_rare_value_is_missing_where_the_type_has_no_room_for_a_placeholder():
-    assert coarsened({"1": range(5), "2": range(4)}, text=False) == ["1", None]
+    assert coarsened({"1": range(15), "2": range(4)}, text=False) == ["1", None]
+
+
+def test_no_one_holder_decides_whether_a_value_appears():
+    def kept(count):
+        holders = {f"v{value}": range(100 * value, 100 * value + count) for value in range(300)}
+        return sum(value != OTHER for value in coarsened(holders)) / len(holders)
+
+    shares = [kept(count) for count in range(4, 16)]
+    assert (shares[0], shares[-1]) == (0, 1)
+    assert max(later - share for share, later in pairwise(shares)) < 0.25
 
 
 @settings(derandomize=True, deadline=None, max_examples=100, database=None)
 @given(
-    st.dictionaries(st.text("ab", min_size=3, max_size=3), st.sets(st.integers(0, 9), min_size=1), min_size=1)
+    st.dictionaries(
+        st.text("ab", min_size=3, max_size=3), st.sets(st.integers(0, 19), min_size=1), min_size=1
+    )
 )
 def test_whatever_is_kept_covers_five_subjects(holders):
     for code, kept in zip(holders, coarsened(holders, hierarchy=[1, 2]), strict=True):

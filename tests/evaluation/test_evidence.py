@@ -22,7 +22,9 @@ def gather(tmp_path):
     real, holdout = cohort(0).samples(200, 100, seed=0)
 
     def run(*seeds, for_sharing=True, **settings):
-        copies = [Copy(cohort(seed), str(seed), for_sharing or seed == seeds[0]) for seed in seeds]
+        copies = [
+            Copy(cohort(seed), str(seed), for_sharing=for_sharing or seed == seeds[0]) for seed in seeds
+        ]
         return gather_evidence(study_of({}, **settings), real, holdout, copies, Threads(1), UPath(tmp_path))
 
     return run

@@ -113,9 +113,9 @@ def test_tens_of_thousands_of_codes(tmp_path):
     codes = np.array([f"X{n:05}" for n in range(30_000)])
     people = {"id": np.arange(5000), "sex": RNG.choice(["F", "M"], 5000)}
     rows = {
-        "id": RNG.integers(5000, size=300_000),
-        "day": RNG.integers(99, size=300_000),
-        "code": codes.repeat(10),
+        "id": RNG.integers(5000, size=600_000),
+        "day": RNG.integers(99, size=600_000),
+        "code": codes.repeat(20),
     }
     study = write_study(
         tmp_path,
@@ -151,7 +151,14 @@ def test_a_date_is_kept_where_the_one_that_it_comes_after_is_missing(tmp_path, m
     made = pd.read_parquet(
         generated(write_study(tmp_path, study, {"people.parquet": people})) / "subjects.parquet"
     )
-    assert made.died.notna().mean() > 0.98
+    assert made.died.notna().mean() > 0.995
     assert (made.died - made.diagnosed).dropna().dt.days.between(0, 300).mean() > 0.997
     if missing > 0.1:
         assert made.died[made.diagnosed.isna()].dt.year.std() == pytest.approx(died.dt.year.std(), rel=0.15)
+
+
+def test_a_small_count_does_not_come_back_exactly(tmp_path):
+    people = {"code": np.repeat([f"c{number}" for number in range(100)], 20)}
+    study = {"holdout": 0, "subjects": {"source": "people.csv", "columns": {"code": "category"}}}
+    made = pd.read_csv(generated(write_study(tmp_path, study, {"people.csv": people})) / "subjects.csv")
+    assert made.code.value_counts().std() == pytest.approx(20**0.5, rel=0.3)

@@ -59,7 +59,8 @@ def test_a_canary_leaves_no_trace(tmp_path, capfd):
     release = tmp_path / "run/release"
     texts = {file.name: file.read_text() for file in release.iterdir() if file.name != "SHA256SUMS"}
     texts["log"] = "".join(capfd.readouterr()).replace(str(tmp_path), "")
-    assert set(texts) == {"subjects.csv", "labs.csv", "drugs.csv", "DATA_CARD.md", "log"}
+    assert set(texts) == {"subjects.csv", "labs.csv", "drugs.csv", "DATA_CARD.md", "UTILITY.md", "log"}
+    assert "ordinary questions" in texts["UTILITY.md"]
     # A fresh id may hold any digits.
     released = {name: pd.read_csv(release / f"{name}.csv") for name in tables}
     texts |= {f"{name}.csv": rows.drop(columns="id").to_csv(index=False) for name, rows in released.items()}

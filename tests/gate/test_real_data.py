@@ -101,7 +101,7 @@ def test_another_tools_tables_are_written_afresh(finished_hospital, tmp_path, mo
     release = study.parent / "run/release"
     files = [file for file in release.rglob("*") if file.is_file()]
     assert not [file for file in files if b"SECRET" in file.read_bytes()]
-    assert (len(files) > 6) == in_parts
+    assert (len(files) > 7) == in_parts
 
     def read(name):
         own = sorted(file for file in files if file.relative_to(release).parts[0].startswith(f"{name}."))

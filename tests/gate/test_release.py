@@ -12,6 +12,7 @@ import yaml
 import cohortsmith
 from cohortsmith.cli import main
 from cohortsmith.errors import PrivacyError
+from cohortsmith.evaluation import evidence
 
 SEED, SIZE = 918273, 8000
 ODD_NAME = "<b>|frailty*"
@@ -69,11 +70,12 @@ def released(first_release, tmp_path):
 def test_a_release_is_the_candidate_with_a_card_and_checksums(released):
     study, out = released
     files = contents(out / "release")
-    assert set(files) == {"subjects.csv", "DATA_CARD.md", "SHA256SUMS"}
+    assert set(files) == {"subjects.csv", "DATA_CARD.md", "UTILITY.md", "SHA256SUMS"}
     assert files["subjects.csv"] == (out / "confidential/candidate/subjects.csv").read_bytes()
     sums = [line.split("  ") for line in files["SHA256SUMS"].decode().splitlines()]
     assert sums == [
-        [hashlib.sha256(files[name]).hexdigest(), name] for name in ("subjects.csv", "DATA_CARD.md")
+        [hashlib.sha256(files[name]).hexdigest(), name]
+        for name in ("subjects.csv", "DATA_CARD.md", "UTILITY.md")
     ]
     card = files["DATA_CARD.md"].decode()
     assert r"| \<b\>\|frailty\* | number |" in card
@@ -99,7 +101,7 @@ def test_tables_changed_after_their_test_are_tested_again_and_no_option_releases
     cohortsmith.evaluate(study, out, synthetic=supplied(tmp_path, subjects(SIZE, seed=1)))
     shutil.copy(study.parent / "people.csv", tmp_path / "theirs/subjects.csv")
     assert exit_code(monkeypatch, "release", study, "--out", out, "--accept-unproven") == 3
-    assert "exact matches" in capsys.readouterr().err
+    assert "copied records" in capsys.readouterr().err
     assert not (out / "release").exists()
 
 
@@ -110,7 +112,7 @@ def test_another_tools_tables_are_released_without_what_lies_beside_them(release
     cohortsmith.evaluate(study, out, synthetic=theirs)
     cohortsmith.release(study, out)
     files = contents(out / "release")
-    assert set(files) == {"subjects.csv", "DATA_CARD.md", "SHA256SUMS"}
+    assert set(files) == {"subjects.csv", "DATA_CARD.md", "UTILITY.md", "SHA256SUMS"}
     ours, tested = (pd.read_csv(folder / "subjects.csv") for folder in (out / "release", theirs))
     assert sorted(ours[ODD_NAME]) == sorted(tested[ODD_NAME]) and not ours["id"].isin(tested["id"]).any()
     assert b"Another tool" in files["DATA_CARD.md"]
@@ -156,8 +158,30 @@ def test_the_exported_split_is_the_one_tested_and_can_be_named(released, tmp_pat
     ids = [set(pd.read_parquet(side / "subjects.parquet")["id"]) for side in (training, holdout)]
     assert not ids[0] & ids[1]
     assert ids[0] | ids[1] == set(subjects(SIZE, seed=0)["id"])
-    with pytest.raises(PrivacyError, match="exact copies of training subjects"):
+    with pytest.raises(PrivacyError, match="copied records"):
         cohortsmith.evaluate(study, out, synthetic=training)
     named = write_study(tmp_path, SIZE, holdout={"ids": str(holdout / "subjects.parquet")})
     cohortsmith.split(*named)
     assert set(pd.read_parquet(named[1] / "confidential/split/holdout/subjects.parquet")["id"]) == ids[1]
+
+
+def test_a_new_seed_does_not_undo_a_failure_and_the_card_lists_every_attempt(tmp_path, monkeypatch):
+    study, out = write_study(tmp_path, 600)
+    assess = evidence.assess_privacy
+    with monkeypatch.context() as patch, pytest.raises(PrivacyError, match="copied records"):
+        patch.setattr(
+            evidence,
+            "assess_privacy",
+            lambda *cohorts, synthetic, **options: assess(*cohorts, synthetic=cohorts[1], **options),
+        )
+        cohortsmith.run(study, out)
+    cohortsmith.generate(study, out, seed=1, subjects=500)
+    with pytest.raises(PrivacyError, match="An earlier draw"):
+        cohortsmith.release(study, out, accept_unproven=True)
+    write_study(tmp_path, 600, seed=2)
+    with pytest.raises(PrivacyError, match="An earlier draw"):
+        cohortsmith.run(study, out, accept_unproven=True)
+    write_study(tmp_path, 600, privacy={"min_subjects": 10})
+    cohortsmith.run(study, out, accept_unproven=True)
+    card = (out / "release/DATA_CARD.md").read_text()
+    assert "| fail | min_subjects 5 |" in card and card.count("| min_subjects ") == 4

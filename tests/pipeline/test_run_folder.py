@@ -205,15 +205,13 @@ def test_a_run_folder_of_format_1_keeps_its_release_reports_and_model(tmp_path):
     assert json.loads((confidential / "model/manifest.json").read_text())["format"] == 1
     before = {folder.name: checksums(locate(folder)) for folder in (out / "release", *confidential.iterdir())}
     reports = {file.name: file.read_bytes() for file in confidential.glob("report.*")}
-    trained = (confidential / "model/model.safetensors").stat().st_mtime_ns
 
     cohortsmith.run(study, out, accept_unproven=True)
 
     for name in ("release", "model", "candidate"):
         assert checksums(locate(confidential / f"superseded/{name}-1")) == before[name]
     assert {file.name: file.read_bytes() for file in confidential.glob("superseded/report-1/*")} == reports
-    assert (confidential / "model/model.safetensors").stat().st_mtime_ns == trained
-    assert Generator.load(locate(confidential / "model")).subjects == len(
+    assert Generator.load(locate(confidential / "superseded/model-1")).subjects == len(
         pd.read_csv(out / "release/subjects.csv")
     )
     assert checksums(locate(confidential / "candidate")) != before["candidate"]

@@ -7,8 +7,10 @@ from support.reports import MAKING, evaluation_of, report_of
 
 from cohortsmith.evaluation.replication.results import Agreement, Comparison, Estimate, Replication, Sample
 from cohortsmith.evaluation.utility.results import Figure
+from cohortsmith.gate.utility_page import utility_page
 from cohortsmith.reporting.document import Coarsened, SetAside
 from cohortsmith.reporting.grades import grade, grade_analysis
+from cohortsmith.reporting.page import render
 from cohortsmith.reporting.terminal import print_verdicts
 
 
@@ -64,8 +66,8 @@ def test_a_fresh_sample_may_be_shared_and_keeps_the_standing_limits(fresh, capsy
     assert [use.grade for use in verdicts.not_for] == [None] * 3
     print_verdicts(verdicts)
     printed = capsys.readouterr().err.splitlines()
-    assert [line.split()[0] for line in printed] == ["Can", "Good", "Not"]
-    assert "describing who is in the study" in printed[1]
+    assert [line.split()[0] for line in printed] == ["Can", "Analyses", "Good", "Not"]
+    assert "describing who is in the study" in printed[2]
 
 
 def test_a_copy_may_not_be_shared_however_useful(tmp_path):
@@ -91,3 +93,20 @@ def test_heavy_coarsening_and_untested_rows_reach_the_first_screen(fresh):
     verdicts = report_of(fresh, making).verdicts
     assert "Rarer values of postcode" in names(verdicts.not_for)
     assert "1,200 synthetic rows were set aside" in verdicts.because
+
+
+def test_a_grade_follows_the_worst_finding_and_every_reader_is_told(tmp_path, capsys):
+    def with_pregnancy(seed, in_men):
+        subjects = flat(seed)["subjects"]
+        pregnant = np.random.default_rng(seed).random(9000) < np.where(subjects.sex == "f", 0.04, in_men)
+        return {"subjects": subjects.assign(state=np.where(pregnant, "<pregnant>", "well"))}
+
+    report = report_of(evaluation_of(tmp_path, with_pregnancy(0, 0), with_pregnancy(1, 0.02)))
+    assert grade(report.evaluation.utility.joint.distance) == "good"
+    [use] = [use for use in report.verdicts.not_for if use.name == "Relations between columns"]
+    assert "<pregnant>" in use.evidence and ": 0 of " in use.evidence
+    print_verdicts(report.verdicts)
+    assert use.evidence.removesuffix(".") in capsys.readouterr().err
+    page, released = render(report), utility_page(report)
+    assert "&lt;pregnant&gt;" in page.split("<nav>")[0] and "<pregnant>" not in page
+    assert r"\<pregnant\>" in released and "0 of" not in released

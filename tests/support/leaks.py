@@ -56,6 +56,11 @@ def fresh_baselines(everyone, leaked, fresh, random) -> Tables:
     return Tables(baselines, everyone.only(leaked).events)
 
 
+def fresh_histories(everyone, leaked, fresh, random) -> Tables:
+    baselines = everyone.only(leaked).subjects.assign(id=fresh[: len(leaked)])
+    return Tables(baselines, everyone.only(baselines["id"]).events)
+
+
 def one_in_twenty_copied(everyone, leaked, fresh, random) -> Tables:
     copied = len(fresh) // 20
     return everyone.only(np.concatenate([random.permutation(leaked)[:copied], fresh[copied:]]))

@@ -11,8 +11,8 @@ AcceptUnproven = Annotated[
     bool,
     typer.Option(
         "--accept-unproven",
-        help="Release tables whose privacy is inconclusive or not assessed, and say so on the data card. "
-        "Never ones that failed.",
+        help="Release tables when there are too few subjects, or no holdout, to test their privacy, and say "
+        "so on the data card. Never ones that failed, or that match real records.",
     ),
 ]
 

@@ -1,12 +1,13 @@
 """From a tally of real numbers to a smoothed, trimmed distribution that no one subject shows through."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from cohortsmith.columns.arrays import Floats, Ints
 from cohortsmith.columns.grid import Grid
+from cohortsmith.columns.smoothing import smoothed
 
 MOST_PIECES = 256
 LEAST_EXACT_SHARE = 1 / 1024
@@ -85,6 +86,12 @@ class Pieces:
         first = np.where(thin, np.append(bottom, last[:-1] + 1), first)
         last = np.where(thin, np.append(first[1:] - 1, top), last)
         return cls(grid, first, last, np.add.reduceat(share, at))
+
+    def smoothed(self, rows: float) -> Self:
+        """For values that are each a subject's own, of which there are so many."""
+        gaps = (self.first[1:] - self.last[:-1] - 1) / 2
+        widths = self.last - self.first + 1 + np.append(0, gaps) + np.append(gaps, 0)
+        return replace(self, share=smoothed(self.share * rows, np.maximum(widths, 1)))
 
     def bins(self, count: int) -> Ints:
         """Each piece's bin, from 1: about `count`, finer in the tails, with 0 and common values alone."""

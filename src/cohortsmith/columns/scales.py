@@ -26,12 +26,20 @@ class Scales(BaseModel, frozen=True):
 
     @classmethod
     def fit(
-        cls, tallies: Mapping[int, Tally], bins: int, min_subjects: int, *, calendar: bool = False
+        cls,
+        tallies: Mapping[int, Tally],
+        bins: int,
+        min_subjects: int,
+        *,
+        calendar: bool = False,
+        smooth: bool = False,
     ) -> Self:
         fitted = {
             group: Pieces.fit(tallies[group], min_subjects, calendar=calendar) for group in sorted(tallies)
         }
         scales = {group: pieces for group, pieces in fitted.items() if pieces}
+        if smooth:
+            scales = {group: pieces.smoothed(tallies[group].rows.sum()) for group, pieces in scales.items()}
         columns = [
             (np.full(len(pieces.share), index), pieces.bins(bins), pieces.first, pieces.last, pieces.share)
             for index, pieces in enumerate(scales.values())
@@ -52,12 +60,19 @@ class Scales(BaseModel, frozen=True):
     def of(
         cls, values: Floats, subjects: Ints, bins: int, min_subjects: int, *, calendar: bool = False
     ) -> Self:
-        """One scale, for group 0, from values in memory."""
-        return cls.fit({0: Tally.of(values, subjects, min_subjects)}, bins, min_subjects, calendar=calendar)
+        """One scale, for group 0, from values in memory that are each a subject's own."""
+        return cls.fit(
+            {0: Tally.of(values, subjects, min_subjects)}, bins, min_subjects, calendar=calendar, smooth=True
+        )
 
     @property
     def size(self) -> int:
         return int(self.bin.max(initial=0)) + 1
+
+    @property
+    def shares(self) -> Floats:
+        """Of each class, in a single scale."""
+        return np.bincount(self.bin, self.share, self.size).astype(np.float64)
 
     def has(self, groups: Ints) -> np.ndarray:
         return np.isin(groups, self.groups)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import blake2b
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from cohortsmith.columns.arrays import Ints
 from cohortsmith.columns.hierarchies import Hierarchy, ancestors
 
 OTHER = "(other)"
+NOISE = 3
 
 
 @dataclass(frozen=True)
@@ -35,21 +37,32 @@ class Vocabulary(BaseModel, frozen=True):
     """Whether the column's type has room for a placeholder or a chapter's name."""
 
     def fitted(self, holdings: Iterable[Holding], min_subjects: int) -> Self:
+        """Each value has a threshold of its own, from `min_subjects` up to `NOISE` times that.
+
+        Were it fixed, a value would appear exactly when its last holder was in the data.
+        """
         holdings = [holding for holding in holdings if holding.value is not None]
+        # A digest of the data, so that runs repeat and no outsider can work the thresholds out.
+        secret = sum(sum(holding.subjects) + holding.rows for holding in holdings)
         own: dict[str | None, set[int]] = defaultdict(set)
         under: dict[str | None, set[int]] = defaultdict(set)
         for holding in holdings:
             own[holding.value] |= holding.subjects
             for code in (holding.value, *self._ancestors(holding.value, holding.by)):
-                if len(under[code]) < min_subjects:
+                if len(under[code]) < NOISE * min_subjects:
                     under[code] |= holding.subjects
+
+        def is_common(value: str | None, holders: set[int]) -> bool:
+            lot = int.from_bytes(blake2b(f"{secret} {value}".encode(), digest_size=8).digest())
+            return len(holders) >= min_subjects + lot % ((NOISE - 1) * min_subjects + 1)
+
         kept = set()
         for holding in holdings:
-            if len(own[holding.value]) >= min_subjects:
+            if is_common(holding.value, own[holding.value]):
                 kept.add(holding.value)
             else:
                 line = self._ancestors(holding.value, holding.by)
-                common = (code for code in line if len(under[code]) >= min_subjects)
+                common = (code for code in line if is_common(code, under[code]))
                 kept.add(next(common, OTHER if self.text else None))
         return type(self)(
             values=[None, *sorted(value for value in kept if value is not None)],

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import duckdb
@@ -53,6 +54,17 @@ class Cohort:
         """Each subject's person. Sorted too."""
         return self.layout.person_of(self.subjects)
 
+    @property
+    def members(self) -> pa.Table:
+        return pa.table({"subject": self.subjects})
+
+    @cached_property
+    def events(self) -> int:
+        if not self.layout.clock:
+            return 0
+        with self.connect() as database:
+            return database.table("frame.events").shape[0]
+
     def only(self, subjects: NDArray[np.int64]) -> Self:
         return replace(self, subjects=np.sort(subjects))
 
@@ -72,7 +84,7 @@ class Cohort:
         own = [file for files in self.files.values() for file in files]
         database = sql.connect(self.spill, files=[*own, *writing], threads=threads, memory=memory)
         database.execute("CREATE SCHEMA frame")
-        database.from_arrow(pa.table({"subject": self.subjects})).create("frame.members")
+        database.from_arrow(self.members).create("frame.members")
         for view, files in self.files.items():
             paths = ", ".join(map(sql.literal, files))
             rows = (

@@ -10,6 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 from upath import UPath
 
 from cohortsmith.evaluation.cohort import Cohort
+from cohortsmith.evaluation.findings.rules import Visit
+from cohortsmith.evaluation.findings.search import Declared
 from cohortsmith.evaluation.overview import take_overview
 from cohortsmith.evaluation.privacy.assess import assess_privacy
 from cohortsmith.evaluation.privacy.results import PrivacyResult
@@ -35,6 +37,8 @@ class Copy:
     cohort: Cohort
     fingerprint: str
     """Changes with these tables, and with the real ones."""
+    own: bool = False
+    """Whether our generator drew it."""
     for_sharing: bool = True
     """False for a copy that is drawn only to pool estimates, and so needs no privacy tests."""
 
@@ -49,18 +53,18 @@ def gather_evidence(
 
     def utility() -> Utility | None:
         with bar("Measuring utility"):
-            return assess_utility(real, first.cohort, scales=_scales(study, real.layout), **common)
+            return assess_utility(real, first.cohort, declared=declared_in(study, real.layout), **common)
 
     privacy = [
         kept(
             PrivacyResult,
-            [copy.fingerprint, study.privacy.model_dump()],
-            partial(assess_privacy, study.privacy, real, synthetic=copy.cohort, **common),
+            [copy.fingerprint, copy.own, study.privacy.model_dump()],
+            partial(assess_privacy, study.privacy, real, synthetic=copy.cohort, own=copy.own, **common),
         )
         for copy in copies
         if copy.for_sharing
     ]
-    measured = kept(Utility | None, [first.fingerprint], utility)
+    measured = kept(Utility | None, [first.fingerprint, study.privacy.min_subjects], utility)
     cohorts = [copy.cohort for copy in copies]
     replications = [
         kept(
@@ -70,7 +74,7 @@ def gather_evidence(
         )
         for name, analysis in study.analyses.items()
     ]
-    worst = min(privacy, key=lambda result: WORST_FIRST.index(result.verdict))
+    worst = min(privacy, key=lambda result: (result.may_be_accepted, WORST_FIRST.index(result.verdict)))
     return Evaluation(take_overview(real, first.cohort, seed), measured, replications, worst, len(copies))
 
 
@@ -81,6 +85,15 @@ def _kept(keep: UPath, seed: int, kind: Any, inputs: list[Any], measure: Callabl
         return adapter.validate_json(file.read_bytes())
     write_whole(file, adapter.dump_json(measure()))
     return adapter.validate_json(file.read_bytes())
+
+
+def declared_in(study: Study, layout: Layout) -> Declared:
+    visits = [
+        Visit(name, table.parent.table, parent.end)
+        for name, table in study.events.items()
+        if table.time and table.parent and (parent := study.events[table.parent.table]).time
+    ]
+    return Declared(_scales(study, layout), visits, study.privacy.min_subjects)
 
 
 def _scales(study: Study, layout: Layout) -> dict[str, str]:

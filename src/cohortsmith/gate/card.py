@@ -4,11 +4,10 @@ It leaves the building, so it quotes no seed, path, formula, real value or real 
 """
 
 import math
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from cohortsmith.gate.attempts import Attempt
+from cohortsmith.gate.markdown import render
 from cohortsmith.reporting.document import Report, Use
 from cohortsmith.storage.layout import Field, Layout, TableLayout
 from cohortsmith.storage.lookups import LookupTable
@@ -31,23 +30,19 @@ def data_card(
     layout: Layout,
     lookups: Iterable[LookupTable],
     rows: dict[str, int],
+    attempts: Sequence[Attempt],
     *,
     supplied_baselines: bool,
 ) -> str:
-    templates = Environment(
-        loader=PackageLoader("cohortsmith.gate"),
-        undefined=StrictUndefined,
-        finalize=_as_text,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
     making, privacy = report.making, report.evaluation.privacy
     least = making.min_subjects / privacy.training_subjects
     shares = {(each.table, each.column): _rounded(each.share, least) for each in making.coarsened}
     unusable = dict.fromkeys(layout.tables, 0.0)
     for each in making.set_aside:
         unusable[each.table] += each.share * (each.side == "real")
-    return templates.get_template("card.md").render(
+    return render(
+        "card.md",
+        attempts=attempts,
         privacy=privacy,
         own=report.provenance.own_tables,
         version=report.provenance.versions.get("cohortsmith", ""),
@@ -87,8 +82,3 @@ def _rounded(share: float, least: float) -> str:
 def _without_values(use: Use) -> str:
     """The report names poor attributes with their real groups, such as a lab test."""
     return "The codes and values of some events" if use.section == "attributes" else use.name
-
-
-def _as_text(value: object) -> str:
-    """Keep users' names from acting as Markdown or HTML."""
-    return re.sub(r"[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(str(value).split()))

@@ -10,14 +10,14 @@ from cohortsmith.gate.retire import retire_release
 from cohortsmith.storage.files import checksum, checksums, move
 from cohortsmith.storage.run_folder import RunFolder
 
-CARD = "DATA_CARD.md"
+CARD, UTILITY = "DATA_CARD.md", "UTILITY.md"
 SUMS = "SHA256SUMS"
 
 
-def publish(run: RunFolder, folder: UPath, tables: dict[str, str], card: str) -> None:
-    """Copy these files of a folder, which must still have these checksums, and add the card and the sums."""
-    texts = {CARD: card.encode()}
-    sums = tables | {CARD: hashlib.sha256(texts[CARD]).hexdigest()}
+def publish(run: RunFolder, folder: UPath, tables: dict[str, str], card: str, utility: str) -> None:
+    """Copy these files of a folder, which must still have these checksums, and add the pages and sums."""
+    texts = {CARD: card.encode(), UTILITY: utility.encode()}
+    sums = tables | {name: hashlib.sha256(text).hexdigest() for name, text in texts.items()}
     texts[SUMS] = "".join(f"{digest}  {name}\n" for name, digest in sums.items()).encode()
     if run.release.exists() and checksums(run.release) == sums | {
         SUMS: hashlib.sha256(texts[SUMS]).hexdigest()

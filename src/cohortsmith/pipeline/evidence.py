@@ -1,16 +1,18 @@
 """Bringing the evaluation up to date, for each stage that rests on it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.evaluation.privacy.roles import check_privacy
+from cohortsmith.gate.attempts import record
 from cohortsmith.generation import Finisher
 from cohortsmith.pipeline.copies import PreparedCopy, own_copies, prepare_copies, supplied_copies
-from cohortsmith.pipeline.job import Job, Summary, fingerprint_of
+from cohortsmith.pipeline.job import Job, Summary, fingerprint_of, summary_of
 from cohortsmith.storage.prepared import Prepared
-from cohortsmith.storage.run_folder import Stage, fingerprint
+from cohortsmith.storage.run_folder import Stage, fingerprint, software
+from cohortsmith.study.sources import Files
 
 
 def checked(job: Job) -> None:
@@ -58,6 +60,7 @@ def _measure(job: Job, prepared: list[PreparedCopy], *, all_for_sharing: bool) -
         Copy(
             _cohort(job, copy.prepared),
             fingerprint(fingerprint_of(copy.prepared.folder), job.lookups),
+            own=not all_for_sharing,
             for_sharing=all_for_sharing or copy is first,
         )
         for copy in prepared
@@ -65,6 +68,8 @@ def _measure(job: Job, prepared: list[PreparedCopy], *, all_for_sharing: bool) -
     evaluation = gather_evidence(
         job.study, real, holdout or None, copies, job.workers, run.confidential / "measures"
     )
+    attempt = fingerprint(first.checksums, _settings(job)), *_procedure(job, first, own=not all_for_sharing)
+    evaluation = replace(evaluation, privacy=record(run, *attempt, evaluation.privacy))
     evaluation.save(run.evaluation)
     return {
         "privacy": asdict(evaluation.privacy),
@@ -72,6 +77,22 @@ def _measure(job: Job, prepared: list[PreparedCopy], *, all_for_sharing: bool) -
         "checksums": first.checksums,
         "rows": first.rows,
     }
+
+
+def _procedure(job: Job, tested: PreparedCopy, *, own: bool) -> tuple[str, str]:
+    """What made and tested the tables, apart from luck: as a fingerprint, and in words that may go out."""
+    study = job.study
+    common = software(), summary_of(job.run.prepared.folder)["content"], study.privacy.model_dump()
+    options = [f"min_subjects {study.privacy.min_subjects}"]
+    if not own:
+        return fingerprint(common, tested.checksums), ", ".join(["another tool's tables", *options])
+    request = summary_of(job.run.candidate)["request"]
+    supplied = request["baseline"] and job.signature(Files(path=request["baseline"]), "--baseline")
+    options += [
+        f"model.{name} {value}" for name, value in study.model.model_dump(exclude_defaults=True).items()
+    ]
+    options += [f"--{name}" for name in ("where", "baseline") if request[name]]
+    return fingerprint(common, study.model.model_dump(), request["where"], supplied), ", ".join(options)
 
 
 def _cohort(job: Job, prepared: Prepared, *, holdout: bool = False) -> Cohort:

@@ -44,7 +44,7 @@ def prepared(job: Job) -> Summary:
         _tell(summary, job)
         return summary | {"content": prepared_content(run)}
 
-    migrate(job)
+    migrate(run)
     summary = job.stage(
         "prepare", run.prepared.folder, identities.of_prepared(job), work, before=job.withdraw
     )

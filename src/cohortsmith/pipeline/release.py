@@ -5,10 +5,12 @@ from pydantic import TypeAdapter
 from cohortsmith import progress
 from cohortsmith.encoding.encodings import Encodings
 from cohortsmith.evaluation.privacy.results import PrivacyResult
+from cohortsmith.gate.attempts import read_attempts
 from cohortsmith.gate.card import data_card
 from cohortsmith.gate.contents import check_supplied
 from cohortsmith.gate.publish import publish
 from cohortsmith.gate.rewriting import rewrite
+from cohortsmith.gate.utility_page import utility_page
 from cohortsmith.gate.verdict import check_verdict
 from cohortsmith.generation import Finisher
 from cohortsmith.pipeline.evidence import reevaluated
@@ -25,10 +27,10 @@ from cohortsmith.storage.run_folder import fingerprint
 def release(
     study: StudyLike, out: Place = "run", *, accept_unproven: bool = False, runtime: Runtime = LAPTOP
 ) -> Summary:
-    """Write the tables evaluated last to `release/`, with checksums and a data card.
+    """Write the tables evaluated last to `release/`, with checksums, a data card and a utility page.
 
     Tables or settings that have changed since are evaluated again. Raises `PrivacyError` unless the
-    privacy tests pass. `accept_unproven` also releases tables that are inconclusive or not assessed.
+    privacy tests pass. `accept_unproven` also releases tables with too few subjects to tell.
     Returns the verdict and each file's checksum.
     """
     with opened(study, out, runtime) as job:
@@ -61,7 +63,8 @@ def released(job: Job, *, accept_unproven: bool = False) -> Summary:
         files = checksums(folder)
     else:
         supplied = bool(summary_of(run.candidate)["request"]["baseline"])
-    publish(run, folder, files, data_card(report, layout, lookups, rows, supplied_baselines=supplied))
+    card = data_card(report, layout, lookups, rows, read_attempts(run), supplied_baselines=supplied)
+    publish(run, folder, files, card, utility_page(report))
     unproven = "" if privacy.verdict == "pass" else f" Its data card says that privacy is {privacy.verdict}."
     progress.note(
         f"Released to {run.release}, the only folder meant to be shared.{unproven}", loud=bool(unproven)

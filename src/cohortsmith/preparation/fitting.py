@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -11,7 +11,7 @@ from cohortsmith.columns.grid import DAY
 from cohortsmith.columns.pieces import Tally
 from cohortsmith.columns.scales import Scales
 from cohortsmith.columns.typed import is_text
-from cohortsmith.columns.vocabulary import Holding, Vocabulary
+from cohortsmith.columns.vocabulary import NOISE, Holding, Vocabulary
 from cohortsmith.encoding.encodings import Follower, Link
 from cohortsmith.encoding.labels import LEFT_OUT, Labels, table_of, value_of
 from cohortsmith.encoding.variables import Categorical, Numeric, Variable, group_of
@@ -54,7 +54,7 @@ class Fitter:
         facts += [Fact(field.slot, F.col(field.slot), self._leader(field)) for field in self._following()]
         status = Fact(STATUS, F.when(F.col("time").isNull(), F.col(STATUS)))
         placed = self._place(facts, [status], [Fact(LABEL, F.col("label"))])
-        found = tallies.holdings(placed, self.least, MOST_VALUES)
+        found = tallies.holdings(placed, NOISE * self.least, MOST_VALUES)
         if found is None:
             cause = f"the study's categories take over {MOST_VALUES:,} values, and this one the most."
             raise StudyError(
@@ -160,10 +160,11 @@ class Fitter:
                 table=field.table, slot=field.slot, by=column.by, vocabulary=self.vocabularies[field.slot]
             )
         bins = BASELINE_BINS if field.table == SUBJECTS else ATTRIBUTE_BINS
-        scales = Scales.fit(self.tallies[field.slot], bins, self.least, calendar=field.role == "date")
+        fit = partial(Scales.fit, bins=bins, min_subjects=self.least, smooth=field.table == SUBJECTS)
+        scales = fit(self.tallies[field.slot], calendar=field.role == "date")
         if not column.offset:
             return Numeric(table=field.table, slot=field.slot, by=column.by, scales=scales)
-        gaps = Scales.fit(self.tallies[_gap(field.slot)], bins, self.least)
+        gaps = fit(self.tallies[_gap(field.slot)])
         return Numeric(
             table=field.table, slot=field.slot, by=column.by, scales=gaps, offset=column.offset, limits=scales
         )

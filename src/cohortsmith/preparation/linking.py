@@ -26,12 +26,8 @@ class Linker:
         return self.layout.tables[table].named(name) if name else None
 
     def visit_end(self, table: str) -> Field | None:
-        """The first column declared to come after the table's time."""
-        settings = self.study.events[table]
-        ends = [
-            name for name, column in settings.columns.items() if getattr(column, "after", "") == settings.time
-        ]
-        return self.layout.tables[table].named(ends[0]) if ends and settings.time else None
+        end = self.study.events[table].end
+        return self.layout.tables[table].named(end) if end else None
 
     def family(self, table: str) -> list[Field]:
         """The columns that hold a table's keys: its own, and references to it. The subjects' are ids."""

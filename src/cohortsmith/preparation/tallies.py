@@ -41,13 +41,13 @@ class Group:
     sample: float
 
 
-def holdings(facts: Facts, min_subjects: int, most: int) -> dict[str, dict[str, list[Holding]]] | None:
-    """Who holds each value, by fact and label. None when there are more than `most` values."""
+def holdings(facts: Facts, witnesses: int, most: int) -> dict[str, dict[str, list[Holding]]] | None:
+    """Up to so many holders of each value, by fact and label. None when there are more than `most` values."""
     keys = ["fact", "label", "by", "value"]
     held = _long(facts, "string").groupBy(*keys, "subject").agg(F.count("*").alias("rows"))
-    enough = F.row_number().over(Window.partitionBy(*keys).orderBy("subject")) <= min_subjects
-    witnesses = held.withColumn("witness", F.when(enough, F.col("subject"))).groupBy(*keys)
-    found = witnesses.agg(F.sum("rows").alias("rows"), F.collect_list("witness").alias("subjects"))
+    enough = F.row_number().over(Window.partitionBy(*keys).orderBy("subject")) <= witnesses
+    by_value = held.withColumn("witness", F.when(enough, F.col("subject"))).groupBy(*keys)
+    found = by_value.agg(F.sum("rows").alias("rows"), F.collect_list("witness").alias("subjects"))
     rows = found.limit(most + 1).toArrow()
     if len(rows) > most:
         return None

@@ -1,6 +1,6 @@
 """What a report holds. `report.json` is exactly this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from cohortsmith.evaluation.privacy.results import Verdict
@@ -31,6 +31,10 @@ class Verdicts:
     advice: list[str]
     good_for: list[Use]
     not_for: list[Use]
+    findings: list[str] = field(default_factory=list)
+    """The worst of each kind, in the data's own words."""
+    headline: str = ""
+    """How the analyses that nobody declared came out."""
 
 
 @dataclass(frozen=True)

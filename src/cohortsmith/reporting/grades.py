@@ -2,6 +2,7 @@
 
 from math import sqrt
 
+from cohortsmith.evaluation.findings.results import Analyses
 from cohortsmith.evaluation.replication.results import THRESHOLD, Comparison, Replication
 from cohortsmith.evaluation.utility.hellinger import hellinger
 from cohortsmith.evaluation.utility.results import Distribution, Figure
@@ -16,6 +17,8 @@ NOISE = 1.1
 BLIND_FLOOR = 2
 """When the floor is this many times the fair limit, a poor result would not show."""
 OVERLAP_SHORTFALL, PASSED_SHORTFALL = 0.15, 0.2
+UNDECLARED = (0.1, 0.25)
+"""The largest shortfall from the floor, in findings repeated, false findings or overlap."""
 WORST_FIRST: tuple[Grade, ...] = ("poor", "fair", "unknown", "good")
 
 
@@ -69,3 +72,14 @@ def grade_analysis(replication: Replication) -> Grade:
         return "poor"
     near = agreement.overlap >= floor.overlap - OVERLAP_SHORTFALL
     return "good" if near and agreement.passed >= floor.passed - PASSED_SHORTFALL else "fair"
+
+
+def grade_undeclared(analyses: Analyses) -> Grade:
+    own, floor = analyses.synthetic, analyses.floor
+    shortfalls = [floor.overlap - own.overlap]
+    if own.repeated is not None and floor.repeated is not None:
+        shortfalls.append(floor.repeated - own.repeated - 1 / analyses.clear)
+    if own.false is not None:
+        shortfalls.append(own.false - (floor.false or 0) - 1 / max(analyses.clear, 1))
+    found = grade(Figure(max(*shortfalls, 0), 0), UNDECLARED)
+    return "unknown" if found == "good" and own.repeated is None else found

@@ -5,7 +5,7 @@ from pydantic import TypeAdapter
 from upath import UPath
 
 from cohortsmith.evaluation.replication.results import THRESHOLD
-from cohortsmith.reporting import charts, formats, grades, verdicts
+from cohortsmith.reporting import charts, findings, formats, grades, verdicts
 from cohortsmith.reporting.document import Report
 
 FILTERS = (
@@ -31,6 +31,7 @@ def render(report: Report) -> str:
     environment.globals |= {
         "charts": charts,
         "grades": grades,
+        "sides": findings.sides,
         "MODELS": verdicts.MODELS,
         "THRESHOLD": THRESHOLD,
     }

@@ -8,6 +8,10 @@ STYLES = {"pass": "bold green", "fail": "bold red"}
 
 def print_verdicts(verdicts: Verdicts) -> None:
     console.print(f"Can it be shared? {verdicts.sharing}", style=STYLES.get(verdicts.privacy, "bold yellow"))
+    if verdicts.headline:
+        console.print(f"Analyses that nobody declared: {verdicts.headline}")
+    if verdicts.findings:
+        console.print("\n  ".join(["Where it differs most:", *verdicts.findings]))
     lines = {
         "Good for": [use for use in verdicts.good_for if use.grade == "good"],
         "With care": [use for use in verdicts.good_for if use.grade == "fair"],

@@ -1,12 +1,15 @@
 """Can this be shared, what is it good for, and what is it not for: the answers in plain words."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from cohortsmith.evaluation.findings.results import Finding, Topic
 from cohortsmith.evaluation.privacy.results import Verdict
 from cohortsmith.evaluation.replication.results import Replication
 from cohortsmith.evaluation.results import Evaluation
 from cohortsmith.evaluation.utility.results import Figure, Utility
 from cohortsmith.reporting.document import Making, Use, Verdicts
+from cohortsmith.reporting.findings import first_screen, headline, sentence
 from cohortsmith.reporting.formats import count, fixed, listed, percent
 from cohortsmith.reporting.grades import (
     JOINT,
@@ -15,6 +18,7 @@ from cohortsmith.reporting.grades import (
     grade,
     grade_analysis,
     grade_classifier,
+    grade_undeclared,
     only_in_rare_values,
     reverses,
     worst,
@@ -32,8 +36,8 @@ HEAVILY_COARSENED = 0.1
 
 
 def give_verdicts(evaluation: Evaluation, making: Making) -> Verdicts:
-    privacy = evaluation.privacy
-    graded = [_analysis(number, found) for number, found in enumerate(evaluation.replications, 1)]
+    privacy, found = evaluation.privacy, evaluation.utility and evaluation.utility.findings
+    graded = [_analysis(number, each) for number, each in enumerate(evaluation.replications, 1)]
     if evaluation.utility:
         graded += _general_uses(evaluation.utility)
     else:
@@ -51,6 +55,8 @@ def give_verdicts(evaluation: Evaluation, making: Making) -> Verdicts:
         good_for=[use for wanted in ("good", "fair") for use in graded if use.grade == wanted],
         not_for=[use for use in graded if use.grade in ("poor", "unknown")]
         + list(_limits(evaluation, making)),
+        findings=[sentence(finding) for finding in first_screen(found.worst)] if found else [],
+        headline=headline(found.analyses) if found and found.analyses else "",
     )
 
 
@@ -73,24 +79,44 @@ def _analysis(number: int, found: Replication) -> Use:
 
 
 def _general_uses(utility: Utility) -> Iterator[Use]:
+    findings = utility.findings.worst if utility.findings else []
+
+    def with_findings(use: Use, *topics: Topic) -> Use:
+        return _lowered(use, [finding for finding in findings if finding.topic in topics])
+
+    if utility.findings and (analyses := utility.findings.analyses):
+        evidence = f"Judged by {analyses.questions} ordinary questions."
+        yield Use("Analyses that nobody declared", evidence, grade_undeclared(analyses), "undeclared")
     if utility.baseline:
-        yield _use("Describing who is in the study", "baseline", utility.baseline.mean)
-    if utility.joint:
-        yield _use("Relations between columns", "relations", utility.joint.distance, limits=JOINT)
-    if histories := utility.histories:
-        yield _use(
-            "How often events happen", "histories", histories.event_mix.distance, histories.length.distance
+        yield with_findings(
+            _use("Describing who is in the study", "baseline", utility.baseline.mean), "subjects"
         )
+    if utility.joint:
+        related = _use("Relations between columns", "relations", utility.joint.distance, limits=JOINT)
+        yield with_findings(related, "relations")
+    if histories := utility.histories:
+        counts = histories.event_mix.distance, histories.length.distance
+        yield with_findings(_use("How often events happen", "histories", *counts), "frequency")
         timing = [found.distance for found in histories.timing.distributions]
         order = [found.weighted for found in histories.transitions[:1]]
-        yield _use("The order and timing of events", "histories", *timing, *order)
+        yield with_findings(_use("The order and timing of events", "histories", *timing, *order), "timing")
         if histories.attributes:
-            yield _use("The codes and values of events", "attributes", histories.attributes.mean)
+            values = _use("The codes and values of events", "attributes", histories.attributes.mean)
+            yield with_findings(values, "values")
     if utility.random_cohorts:
-        yield _use("Counting cohorts with SQL", "cohorts", utility.random_cohorts.overall.distance)
+        cohorts = _use("Counting cohorts with SQL", "cohorts", utility.random_cohorts.overall.distance)
+        yield with_findings(cohorts, "subjects", "frequency")
     told = utility.distinguishability
     evidence = f"Told from real records with AUC {fixed(told.auc.value, 2)}; guessing gives 0.50."
-    yield Use("Models of whole records", evidence, grade_classifier(told.score), "relations")
+    whole = Use("Models of whole records", evidence, grade_classifier(told.score), "relations")
+    yield with_findings(whole, "relations")
+
+
+def _lowered(use: Use, findings: list[Finding]) -> Use:
+    """A grade is no better than the worst clear finding under it, which comes first."""
+    if not findings or worst(use.grade or "good", findings[0].grade) != findings[0].grade:
+        return use
+    return replace(use, evidence=f"{sentence(findings[0])}.", grade=findings[0].grade, section="findings")
 
 
 def _use(name: str, section: str, *figures: Figure, **limits: tuple[float, float]) -> Use:

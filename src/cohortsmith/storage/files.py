@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -59,17 +58,9 @@ def move(source: UPath, target: UPath) -> None:
     if isinstance(source, Path):
         source.rename(target)
         return
-    copy(source, target)
-    remove(source)
-
-
-def copy(source: UPath, target: UPath) -> None:
-    """Copy a folder within its disk or store."""
-    if isinstance(source, Path):
-        shutil.copytree(source, str(target))
-        return
     for file in source.fs.find(source.path):
         source.fs.cp_file(file, target.path + file.removeprefix(source.path))
+    remove(source)
 
 
 def remove(folder: UPath) -> None:

@@ -192,6 +192,10 @@ class RunFolder:
         return self.confidential / "copies"
 
     @property
+    def attempts(self) -> UPath:
+        return self.confidential / "attempts.json"
+
+    @property
     def checked(self) -> UPath:
         return self.confidential / "checked"
 

@@ -61,6 +61,12 @@ class Events(Table):
     labels: str | dict[str, str] | None = None
     """Event types: a column, or names with Spark SQL conditions. The first match wins."""
 
+    @property
+    def end(self) -> str | None:
+        """Where a row ends: the first column declared to come after its time."""
+        ends = (name for name, column in self.columns.items() if getattr(column, "after", "") == self.time)
+        return next(ends, None) if self.time else None
+
 
 class Lookup(Section):
     """A public table, joined after synthesis to every table that lists its key."""

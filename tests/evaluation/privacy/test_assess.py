@@ -54,10 +54,11 @@ def test_a_fresh_sample_passes_between_its_controls(tmp_path, everyone):
     ("everyone", "plant", "catchers"),
     [
         (FLAT, leaks.verbatim_copy, {"exact_copies", "membership_distance", "attribute_disclosure"}),
-        (FLAT, leaks.noisy_copy, {"near_copies", "membership_at_1_percent", "singling_out"}),
-        (HISTORIES, leaks.noisy_copy, {"near_copies", "membership_partition", "linkability", "inference"}),
-        (HISTORIES, leaks.fresh_baselines, {"history_copies", "history_matches"}),
-        (HISTORIES, leaks.one_in_twenty_copied, {"exact_copies", "exact_matches"}),
+        (FLAT, leaks.noisy_copy, {"near_copies", "membership_at_1_percent"}),
+        (HISTORIES, leaks.noisy_copy, {"near_copies", "membership_partition"}),
+        (HISTORIES, leaks.fresh_baselines, {"history_copies"}),
+        (HISTORIES, leaks.one_in_twenty_copied, {"exact_copies", "baseline_copies"}),
+        (HISTORIES, leaks.fresh_histories, {"baseline_copies"}),
     ],
 )
 def test_planted_leaks_fail(tmp_path, everyone, plant, catchers):
@@ -70,14 +71,14 @@ def test_planted_leaks_fail(tmp_path, everyone, plant, catchers):
 @pytest.mark.parametrize("plant", [leaks.verbatim_copy, leaks.noisy_copy, leaks.one_in_twenty_copied])
 def test_leaks_fail_when_the_holdout_leaked_too(tmp_path, plant):
     result = assess(tmp_path, HISTORIES, plant, leaked=np.concatenate([TRAINING, HOLDOUT]))
-    assert "near_matches" in named(result, "fail")
+    assert "near_copies" in named(result, "fail")
 
 
 def test_without_a_holdout_only_copying_is_tested(tmp_path):
     nobody = HOLDOUT[:0]
     result = assess(tmp_path, FLAT, leaks.fresh_sample, holdout=nobody)
     assert result.verdict == "not assessed"
-    assert named(result, "pass") == {"exact_matches", "near_matches"}
+    assert named(result, "pass") == {"exact_copies", "near_copies"}
     assert assess(tmp_path, FLAT, leaks.verbatim_copy, holdout=nobody).verdict == "fail"
 
 
@@ -103,16 +104,61 @@ def test_the_copied_share_is_recovered_where_records_often_match_by_chance(tmp_p
     coarse = Tables(pd.DataFrame({"id": FLAT.ids, **columns}))
     half = lambda everyone, leaked, fresh, _: everyone.only([*leaked[::2], *fresh[::2]])  # noqa: E731
     [figure] = [test.figure for test in assess(tmp_path, coarse, half).tests if test.name == "exact_copies"]
-    assert figure.expected > 0.1
+    assert coarse.subjects.duplicated(list("abcd")).mean() > 0.1
     assert figure.value == pytest.approx(0.5, abs=0.07)
 
 
-def test_one_copied_long_record_keeps_the_gate_shut(tmp_path):
+def test_one_copied_long_record_fails(tmp_path):
     values = np.random.default_rng(0).normal(size=(2 * SIZE, 30))
     wide = Tables(pd.DataFrame(values).add_prefix("x").assign(id=FLAT.ids))
     result = assess(tmp_path, wide, lambda everyone, leaked, fresh, _: everyone.only([leaked[0], *fresh]))
-    assert result.verdict == "inconclusive"
-    assert "long_matches" in named(result, "inconclusive")
+    assert named(result, "fail") == {"exact_copies"}
+    assert not result.may_be_accepted
+    assert [question.verdict == "fail" for question in result.questions] == [True, False, False, False]
+
+
+def diaries(length: int, codes: int) -> Tables:
+    random = np.random.default_rng(0)
+    events = {
+        "id": FLAT.ids.repeat(length),
+        "time": random.integers(1, 30, (2 * SIZE, length)).cumsum(axis=1).ravel(),
+        "code": random.integers(codes, size=2 * SIZE * length).astype(str),
+    }
+    return Tables(FLAT.subjects, pd.DataFrame(events))
+
+
+def test_a_run_of_real_events_inside_new_histories_fails(tmp_path):
+    def spliced(everyone, leaked, fresh, _):
+        release, donors = everyone.only(fresh), everyone.only(leaked[:100]).events
+        events = release.events.copy()
+        inside = np.flatnonzero(np.isin(np.arange(len(donors)) % 20, range(5, 13)))
+        gaps = [rows.groupby("id").time.diff().fillna(1).to_numpy() for rows in (events, donors)]
+        gaps[0][inside] = gaps[1][inside]
+        events.iloc[inside, events.columns.get_loc("code")] = donors.code.to_numpy()[inside]
+        return Tables(
+            release.subjects, events.assign(time=gaps[0].reshape(-1, 20).cumsum(1).astype(int).ravel())
+        )
+
+    assert named(assess(tmp_path, diaries(20, 30), spliced), "fail") == {"history_copies"}
+
+
+def test_real_sets_of_codes_in_a_new_order_fail(tmp_path):
+    def recoded(everyone, leaked, fresh, _):
+        release = everyone.only(fresh[: len(leaked)])
+        codes = everyone.only(leaked).events.code.to_numpy()[::-1]
+        return Tables(release.subjects, release.events.assign(code=codes))
+
+    assert "code_set_copies" in named(assess(tmp_path, diaries(6, 200), recoded), "fail")
+
+
+def test_a_release_that_avoids_its_members_gives_them_away(tmp_path):
+    slots = Tables(pd.DataFrame({"id": FLAT.ids, "x": np.random.default_rng(0).permutation(2 * SIZE) * 1.0}))
+
+    def all_but_members(everyone, leaked, fresh, random):
+        rows = everyone.only([*HOLDOUT, *fresh]).subjects
+        return Tables(rows.assign(x=rows.x + 0.1))
+
+    assert "membership_at_1_percent" in named(assess(tmp_path, slots, all_but_members), "fail")
 
 
 def test_a_table_of_one_repeated_row_cannot_be_judged(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from cohortsmith.evaluation.privacy import attacks, disclosure, membership, neighbours
+from cohortsmith.evaluation.privacy import disclosure, membership, neighbours
 from cohortsmith.evaluation.privacy.neighbours import Index, mismatches
 from cohortsmith.evaluation.privacy.records import Records
 from cohortsmith.evaluation.privacy.roles import Roles
@@ -18,23 +18,17 @@ from cohortsmith.parallel import Threads
 def records(rows) -> Records:
     values = np.array(rows, dtype=np.float32)
     digest = np.array([hash(tuple(row)) % 2**63 for row in values.tolist()], dtype=np.uint64)
-    zeros = np.zeros_like(digest)
-    return Records(
-        np.arange(len(rows)),
-        digest,
-        zeros,
-        zeros,
-        values,
-        values,
-        values.astype(np.uint8),
-        csr_array((len(rows), 0)),
-    )
+    zeros, nothing = np.zeros_like(digest), csr_array((len(rows), 0))
+    digests, arrays = (digest, digest, zeros, zeros), (values, values, values.astype(np.uint8))
+    return Records(np.arange(len(rows)), *digests, *arrays, nothing, nothing, nothing, zeros > 0)
 
 
 def trial(members, others, release, population=None) -> Trial:
     """The first column is the quasi-identifier, and the second is sensitive."""
     count = len(members) + len(others)
-    setting = Setting(Roles([0], [1]), [True, True], 2, count, len(members), population, 5, Threads(1), 0)
+    setting = Setting(
+        Roles([0], [1]), [True] * 2, [0, 1], [False] * 2, 2, count, len(members), population, Threads(1), 0
+    )
     return Trial(records(members + others), np.arange(count) < len(members), records(release), 100, setting)
 
 
@@ -104,11 +98,3 @@ def test_partition_weighs_members_by_their_share_of_the_population():
 def test_smd_is_holdout_less_training_over_the_pooled_spread():
     figure = membership.by_distance(trial([[1, 0], [3, 0]] * 3, [[5, 0], [7, 0]] * 3, [[0, 0]]))
     assert (figure.observed, figure.expected, figure.value) == pytest.approx((2, 6, 4))
-
-
-@pytest.mark.parametrize("attack", [attacks.singling_out, attacks.linkability, attacks.inference])
-def test_attacks_succeed_on_copied_members_only(attack):
-    members, others = [[i, i] for i in range(10)], [[20 + i, 40 + i] for i in range(10)]
-    if attack is attacks.linkability:  # Each half of a non-member points to a different member.
-        others = [[i, 9 - i] for i in range(10)]
-    assert attack(trial(members, others, members)).value == 1

@@ -1,18 +1,21 @@
 """Run every privacy test on the synthetic data and on its two controls."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from cohortsmith.errors import CohortsmithError, StudyError
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.evaluation.privacy import disclosure
+from cohortsmith.evaluation.privacy.advice import Advisor
 from cohortsmith.evaluation.privacy.catalogue import CHECKS
-from cohortsmith.evaluation.privacy.decision import Figures, decide, overall
+from cohortsmith.evaluation.privacy.decision import Figures, decide, matches_found, overall, questions
 from cohortsmith.evaluation.privacy.rare import find_rare
-from cohortsmith.evaluation.privacy.records import Digests, Records, read_columns, read_digests
+from cohortsmith.evaluation.privacy.records import Records, compared, read_columns, read_digests
 from cohortsmith.evaluation.privacy.results import DisclosureRisk, PrivacyResult, RareValues
 from cohortsmith.evaluation.privacy.roles import assumptions, check_privacy, described, name_of
+from cohortsmith.evaluation.privacy.sequences import Sequences
 from cohortsmith.evaluation.privacy.spaces import Matrix, as_classes, as_points
 from cohortsmith.evaluation.privacy.trial import Setting, Trial
 from cohortsmith.evaluation.summaries import Summaries
@@ -32,23 +35,29 @@ def assess_privacy(
     *,
     workers: Workers,
     seed: int,
+    own: bool = False,
 ) -> PrivacyResult:
-    """`training` and `holdout` are disjoint subjects of the same prepared tables."""
+    """`training` and `holdout` are disjoint subjects of the same prepared tables.
+
+    `own` says that our generator drew the synthetic ones, which only the advice depends on.
+    """
     real = training.only(np.concatenate([training.subjects, holdout.subjects])) if holdout else training
     roles, fields = check_privacy(settings, real.layout), described(real.layout)
     _check_sizes(settings, real, training, synthetic)
+    summaries = Summaries.fit(real)
     setting = Setting(
         roles=roles,
         categorical=[field.kind == "category" for field in fields],
+        compared=[index for index, field in enumerate(real.layout.baseline) if compared([field])],
+        ordered=[feature.levels is None for feature in summaries.features],
         baseline_features=len(real.layout.baseline),
         subjects=len(real),
         training_subjects=len(training),
         population=settings.population,
-        min_subjects=settings.min_subjects,
         workers=workers,
         seed=seed,
     )
-    ours, theirs, rare_values = _read(real, synthetic, settings.min_subjects, workers)
+    ours, theirs, rare_values = _read(summaries, real, synthetic, settings.min_subjects, workers)
     # A person's equal records count once, or they would pass for a record that many people share.
     distinct = np.sort(np.unique(ours.digest + ours.person.view(np.uint64), return_index=True)[1])
     member = np.isin(real.subjects, training.subjects)
@@ -56,7 +65,8 @@ def assess_privacy(
     figures = _measure(trial, "Testing privacy")
     unseen = _measure(_unseen_control(trial), "Testing unseen real subjects")
     copy = _copy_control(trial)
-    tests = decide(figures, unseen, _measure(copy, "Testing a copy"))
+    advisor = Advisor(own, bool(real.layout.clock), 1 - len(training) / len(real))
+    tests = decide(figures, unseen, _measure(copy, "Testing a copy"), advisor)
     risk = DisclosureRisk(
         synthetic=disclosure.published_risk(trial),
         real=disclosure.published_risk(copy),
@@ -65,8 +75,21 @@ def assess_privacy(
         sensitive=[name_of(fields[index]) for index in roles.secret],
         population=settings.population,
     )
-    sizes = len(training), len(real) - len(training), len(synthetic)
-    return PrivacyResult(*overall(tests), tests, *sizes, risk, rare_values, assumptions(settings))
+    verdict, summary, advice = overall(tests, advisor)
+    return PrivacyResult(
+        verdict=verdict,
+        summary=summary,
+        advice=advice,
+        tests=tests,
+        training_subjects=len(training),
+        holdout_subjects=len(real) - len(training),
+        synthetic_subjects=len(synthetic),
+        disclosure=risk,
+        rare_values=rare_values,
+        assumptions=assumptions(settings),
+        questions=questions(tests),
+        matches_found=bool(matches_found(tests)),
+    )
 
 
 def _check_sizes(settings: Privacy, real: Cohort, training: Cohort, synthetic: Cohort) -> None:
@@ -78,25 +101,26 @@ def _check_sizes(settings: Privacy, real: Cohort, training: Cohort, synthetic: C
 
 
 def _read(
-    real: Cohort, synthetic: Cohort, min_subjects: int, workers: Workers
+    summaries: Summaries, real: Cohort, synthetic: Cohort, min_subjects: int, workers: Workers
 ) -> tuple[Records, Records, list[RareValues]]:
-    summaries, cohorts = Summaries.fit(real), (real, synthetic)
-    features = summaries.features
+    cohorts, features, sequences = (real, synthetic), summaries.features, Sequences.fit(real)
     categorical = [feature.levels is not None for feature in features]
     *rare, rare_values = find_rare(real, synthetic, min_subjects)
-    read = list(workers.map(_read_rows, summaries, cohorts))
+    read = list(workers.map(_read_rows, (summaries, sequences), cohorts))
     reference = read[0][0]
     records = []
-    for cohort, (matrix, columns, digests), held in zip(cohorts, read, rare, strict=True):
+    for cohort, (matrix, columns, digests, flags), held in zip(cohorts, read, rare, strict=True):
         points, classes = as_points(matrix, reference, features), as_classes(matrix, reference, categorical)
-        records.append(Records(cohort.people, *digests, columns, points, classes, held))
+        searched = np.isin(cohort.subjects, sequences.searched)
+        records.append(Records(cohort.people, *digests, columns, points, classes, held, *flags, searched))
     return records[0], records[1], rare_values
 
 
 def _read_rows(
-    summaries: Summaries, cohort: Cohort
-) -> tuple[Matrix, Matrix, tuple[Digests, Digests, Digests]]:
-    return summaries.matrix(cohort), read_columns(cohort), read_digests(cohort)
+    readers: tuple[Summaries, Sequences], cohort: Cohort
+) -> tuple[Matrix, Matrix, tuple[Any, Any, Any, Any], tuple[Any, Any]]:
+    summaries, sequences = readers
+    return summaries.matrix(cohort), read_columns(cohort), read_digests(cohort), sequences.held(cohort)
 
 
 def _measure(trial: Trial, description: str) -> Figures:

@@ -1,62 +1,91 @@
-"""Singling out, linkability and inference (Giomi et al. 2023), tried on members and non-members."""
+"""Ways to score how likely each target is to be a member.
+
+The reference is the real subjects other than the target, members or not, so no score knows the answer.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
+from xgboost import DMatrix, train
 
-from cohortsmith.evaluation.privacy.excess import rate_excess
-from cohortsmith.evaluation.privacy.neighbours import Classes, hamming_blocks, mismatches, occurrences
-from cohortsmith.evaluation.privacy.results import Figure
-from cohortsmith.evaluation.privacy.spaces import MISSING_CLASS, as_classes
+from cohortsmith.evaluation.privacy.excess import unexplained
+from cohortsmith.evaluation.privacy.spaces import MISSING_CLASS
 from cohortsmith.evaluation.privacy.trial import Trial
 
-MARGIN = 0.1
-MOST_CONDITIONS = 24
-MOST_SECRETS = 8
+MOST_PAIRS, PAIRED_BINS = 300, 3  # In a two-way table, so many of a number's 20 bins make one.
+PAIRED_CODES = 400
+TREES, CLASSIFIED_CELLS = 60, 600_000
+
+Scores = NDArray[np.float64]
 
 
-def singling_out(trial: Trial) -> Figure | None:
-    """Add conditions in a random order until they isolate a real subject. Is one released subject left?"""
-    random = trial.random()
-    real, release = np.zeros(len(trial.real), np.uint64), np.zeros(len(trial.release), np.uint64)
-    isolated, found = np.zeros((2, len(trial.real)), dtype=bool)
-    for feature in random.permutation(trial.real.classes.shape[1])[:MOST_CONDITIONS]:
-        hashes = random.integers(2**63, size=MISSING_CLASS + 1, dtype=np.uint64)
-        real += hashes[trial.real.classes[:, feature]]
-        release += hashes[trial.release.classes[:, feature]]
-        rows = np.flatnonzero(~isolated)
-        rows = rows[occurrences(real[rows], real[rows]) == 1]
-        isolated[rows] = True
-        found[rows] = occurrences(real[rows], release) == 1
-    return rate_excess(*trial.sides(found[isolated], np.flatnonzero(isolated)), MARGIN)
+def by_nearness(trial: Trial) -> Scores:
+    """The distance to the release, for how isolated the target is."""
+    isolation = np.nan_to_num(trial.to_real[0][:, 0], posinf=0)
+    # Among subjects who are matched exactly, this ranks the most isolated first.
+    offset = 0.01 * isolation.mean() or 1
+    return -np.log((trial.to_release + offset) / (isolation + offset))
 
 
-def linkability(trial: Trial) -> Figure | None:
-    """Two halves of a record are linked when one released subject is the nearest to both.
+def by_tables(trial: Trial) -> Scores:
+    """The log likelihood ratio of release to reference, summed over one- and two-way tables."""
+    real, release = (np.ascontiguousarray(side.classes.T) for side in (trial.real, trial.release))
+    steps = np.where(trial.setting.ordered, PAIRED_BINS, 1).astype(np.uint8)[:, None]
+    coarse = [np.where(side == MISSING_CLASS, side, side // steps) for side in (real, release)]
+    pairs = trial.random().permutation(np.transpose(np.triu_indices(len(real), 1)))
+    # Pairs of baseline columns first: outsiders know those best.
+    pairs = pairs[np.argsort(pairs[:, 1] >= trial.setting.baseline_features, kind="stable")[:MOST_PAIRS]]
+    score, rarity, size = np.zeros(len(trial.targets)), np.zeros(len(trial.targets)), _size(trial)
+    singles = zip(real, release, strict=True)
+    crossed = ([side[one].astype(np.uint16) << 8 | side[other] for side in coarse] for one, other in pairs)
+    for tables in (singles, crossed):
+        for ours, theirs in tables:
+            cells = ours[trial.targets]
+            others = np.bincount(ours)[cells] - 1
+            score += _log_ratio(np.bincount(theirs, minlength=int(cells.max()) + 1)[cells], others, size)
+            rarity += 1 / (others + 1)
+    return unexplained(score, rarity[:, None])
 
-    Among equally near ones the first is taken, since an outsider has no better way to choose.
-    """
-    _, one, other = trial.hamming.T
-    return rate_excess(*trial.sides(one == other, trial.attacked), MARGIN)
 
-
-def inference(trial: Trial) -> Figure | None:
-    """Guess a sensitive column from the released subject that is nearest on the quasi-identifiers."""
-    setting, random = trial.setting, trial.random()
-    real, release = (
-        as_classes(columns, trial.real.columns, setting.categorical)
-        for columns in (trial.real.columns[trial.attacked], trial.release.columns)
+def by_code_pairs(trial: Trial) -> Scores | None:
+    """The same over the pairs of codes that a target has, scaled so that long histories count no more."""
+    real, release = (side.codes[:, :PAIRED_CODES].astype(np.float32) for side in (trial.real, trial.release))
+    if not real.nnz:
+        return None
+    others, released = np.maximum((real.T @ real).toarray() - 1, 0), (release.T @ release).toarray()
+    own = real[trial.targets].toarray()
+    score, rarity = (
+        ((own @ table) * own).sum(axis=1)
+        for table in (_log_ratio(released, others, _size(trial)), 1 / (others + 1))
     )
-    secrets = random.permutation(setting.roles.secret)[:MOST_SECRETS]
-    asked = random.choice(secrets, len(real))
-    right = np.zeros(len(real), dtype=bool)
-    for secret in np.unique(asked):
-        rows = np.flatnonzero(asked == secret)
-        known = [column for column in setting.roles.known if column != secret]
-        blocks = hamming_blocks(real[rows][:, known], len(release))
-        nearest = setting.workers.map(_nearest, np.ascontiguousarray(release[:, known].T), blocks)
-        right[rows] = release[np.concatenate(list(nearest)), secret] == real[rows, secret]
-    return rate_excess(*trial.sides(right, trial.attacked), MARGIN)
+    spread = np.sqrt(rarity) + 1e-6
+    return unexplained(score / spread, np.column_stack([spread, own.sum(axis=1)]))
 
 
-def _nearest(columns: Classes, queries: Classes) -> NDArray[np.intp]:
-    return mismatches(queries, columns).argmin(axis=1)
+def by_classifier(trial: Trial) -> Scores | None:
+    """Boosted trees tell the release from half of the real people, and score the other half."""
+    random, real, release = trial.random(), trial.real.classes, trial.release.classes
+    people, person = np.unique(trial.real.person, return_inverse=True)
+    fold, scores = (random.permutation(len(people)) % 2)[person], np.zeros(len(trial.targets))
+    most = min(trial.searched, CLASSIFIED_CELLS // real.shape[1])
+    settings = {"objective": "binary:logistic", "max_depth": 6, "nthread": 1, "seed": trial.setting.seed}
+    for scored in (0, 1):
+        theirs = release[random.permutation(len(release))[:most]]
+        ours = real[random.permutation(np.flatnonzero(fold != scored))[:most]]
+        labels, chosen = np.arange(len(theirs) + len(ours)) < len(theirs), fold[trial.targets] == scored
+        if not (len(ours) and chosen.any()):
+            return None
+        trees = train(settings, DMatrix(np.vstack([theirs, ours]), labels, nthread=1), TREES)
+        margins = trees.inplace_predict(real[trial.targets[chosen]], predict_type="margin")
+        scores[chosen] = margins - margins.mean()
+    return scores
+
+
+def _size(trial: Trial) -> float:
+    return len(trial.release) / len(trial.real)
+
+
+def _log_ratio(released: np.ndarray, others: np.ndarray, size: float) -> np.ndarray:
+    return np.log((released / size + 1) / (others + 1))
+
+
+ATTACKS = by_nearness, by_tables, by_code_pairs, by_classifier

@@ -1,5 +1,6 @@
 """Members' excess over non-members, with its interval and permutation p-value."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -73,4 +74,15 @@ def mean_excess(scores: NDArray[np.floating], member: Flags, margin: float) -> F
         p_value = float(stats.pearson3.sf(difference / error, stats.skew(scores) * balance))
     return Figure(
         difference, difference - Z * error, difference + Z * error, p_value, margin, observed, expected
+    )
+
+
+def worst_of(figures: Iterable[Figure | None]) -> Figure | None:
+    """One figure for several ways of looking, with Bonferroni's correction. It is as wide as the widest."""
+    found = [figure for figure in figures if figure]
+    if not found:
+        return None
+    worst = min(found, key=lambda figure: (figure.value <= figure.margin, figure.p_value, -figure.value))
+    return replace(
+        worst, p_value=min(worst.p_value * len(found), 1), high=max(figure.high for figure in found)
     )

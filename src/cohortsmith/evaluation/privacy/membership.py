@@ -4,11 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
+from scipy.stats import rankdata
 
-from cohortsmith.evaluation.privacy.excess import mean_excess, rate_excess, unexplained
+from cohortsmith.evaluation.privacy.attacks import ATTACKS
+from cohortsmith.evaluation.privacy.excess import Flags, mean_excess, rate_excess, unexplained, worst_of
 from cohortsmith.evaluation.privacy.results import Figure
 from cohortsmith.evaluation.privacy.trial import Trial
 
+FALSE_POSITIVES, FOUND_MARGIN = 0.01, 0.03
+ENOUGH_TO_COUNT = 1000  # Holdout subjects, of whom ten then set the threshold.
 SMD_MARGIN = 0.1
 PARTITION_MARGIN = 0.2
 RESAMPLES = 1000
@@ -30,22 +35,39 @@ def by_distance(trial: Trial) -> Figure | None:
     )
 
 
-def at_false_positive_rate(trial: Trial, rate: float, margin: float) -> Figure | None:
-    """Claim those whom the release comes nearest, for how isolated they are, until `rate` are wrong."""
-    isolation = trial.to_real[0][:, 0]
-    # Among subjects who are matched exactly, this ranks the most isolated first.
-    offset = 0.01 * isolation.mean() or 1
-    scores = (trial.to_release + offset) / (isolation + offset)
-    others = np.sort(scores[~trial.member[trial.targets]])
-    if rate * len(others) < 1:  # Too few to tell so low a rate from a higher one.
-        return None
-    claimed = scores < others[int(rate * len(others))]
-    return rate_excess(*trial.sides(claimed, trial.targets), margin)
+def members_found(trial: Trial) -> Figure | None:
+    """The share of members found at 1% false positives, beyond that 1%, by the best of several attacks.
+
+    Members may score high or low: a release that avoids them gives them away too.
+    """
+    member = trial.member[trial.targets]
+    scores = [own for attack in ATTACKS if (own := attack(trial)) is not None and np.ptp(own)]
+    figures: list[Figure | None] = [_binormal(own, member) for own in scores]
+    if np.count_nonzero(~member) >= ENOUGH_TO_COUNT:  # This also sees a few members who stand far out.
+        figures += [_counted(side * own, member) for own in scores for side in (1, -1)]
+    return worst_of(figures)
+
+
+def _binormal(scores: NDArray[np.float64], member: Flags) -> Figure:
+    """From the shift d in normal scores, as `Phi(|d| - 2.326)`. Unlike a count, it needs no large holdout."""
+    normal = ndtri(rankdata(scores) / (len(scores) + 1))
+    within = np.sqrt(np.var(normal - np.where(member, normal[member].mean(), normal[~member].mean())))
+    shift = mean_excess(
+        normal * np.sign(normal[member].mean() - normal[~member].mean()), member, FOUND_MARGIN
+    )
+    found = ndtr(np.array([shift.value, shift.low, shift.high]) / max(within, 0.1) + ndtri(FALSE_POSITIVES))
+    value, low, high = map(float, (found - FALSE_POSITIVES) / (1 - FALSE_POSITIVES))
+    return Figure(value, low, high, min(2 * shift.p_value, 1), FOUND_MARGIN, float(found[0]), FALSE_POSITIVES)
+
+
+def _counted(scores: NDArray[np.float64], member: Flags) -> Figure | None:
+    claimed = scores > np.quantile(scores[~member], 1 - FALSE_POSITIVES, method="higher")
+    return rate_excess(claimed[member], claimed[~member], FOUND_MARGIN)
 
 
 def by_partition(trial: Trial) -> Figure:
     """The gain in F1 from claiming everyone within a Hamming distance, at the worst distance."""
-    setting, distances, member = trial.setting, trial.hamming[:, 0], trial.member[trial.attacked]
+    setting, distances, member = trial.setting, trial.hamming, trial.member[trial.attacked]
     share = min(setting.training_subjects / setting.population, 0.99) if setting.population else 0.5
     random = trial.random()
     counts = [np.bincount(distances[side], minlength=distances.max() + 1) for side in (member, ~member)]

@@ -25,10 +25,11 @@ class Records:
     """Equal for subjects who are one person."""
     digest: Digests
     """Equal for subjects whose baselines and histories are equal."""
+    baseline: Digests
     history: Digests
     """Equal for histories with the same labels, sojourns and categories, whenever they start."""
-    times: NDArray[np.uint64]
-    """How many distinct times the subject has events at."""
+    events: NDArray[np.uint64]
+    """How many the subject has."""
     columns: NDArray[np.float32]
     """A value for each described column: an event column's first. Categories are hashed."""
     points: NDArray[np.float32]
@@ -37,6 +38,11 @@ class Records:
     """Summaries, binned for Hamming distances."""
     rare: csr_array
     """True where a subject holds one of the real data's rare values."""
+    codes: csr_array
+    """True where a subject has a label or a category's value. The commonest come first."""
+    runs: csr_array
+    """True where a subject has a run of events that a searched real subject has."""
+    searched: NDArray[np.bool_]
 
     def __len__(self) -> int:
         return len(self.digest)
@@ -45,21 +51,21 @@ class Records:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
-def read_digests(cohort: Cohort) -> tuple[Digests, Digests, NDArray[np.uint64]]:
-    """`digest`, `history` and `times`. Sums of hashes do not depend on the order of rows."""
+def read_digests(cohort: Cohort) -> tuple[Digests, Digests, Digests, NDArray[np.uint64]]:
+    """`digest`, `baseline`, `history` and `events`. Sums of hashes do not depend on the order of rows."""
     layout = cohort.layout
-    baseline = [f"min({_hash('0', *_compared(layout.baseline))})"]
+    baseline = [f"min({hashed('0', *compared(layout.baseline))})"]
     [digest] = per_subject(cohort, "frame.baseline", baseline, np.uint64).T
     if not layout.clock:
-        return digest, np.zeros_like(digest), np.zeros_like(digest)
+        return digest, digest, np.zeros_like(digest), np.zeros_like(digest)
     categories = [field for field in layout.attributes if field.kind == "category"]
     aggregates = [
-        f"hash(sum({_hash('label', 'time', *_compared(layout.attributes))}))",
-        f"hash(sum({_hash('position', 'label', 'sojourn')}), sum({_hash('label', *_compared(categories))}))",
-        "count(*) FILTER (position = 0 OR sojourn > 0)",
+        f"hash(sum({hashed('label', 'time', *compared(layout.attributes))}))",
+        f"hash(sum({hashed('position', 'label', 'sojourn')}), sum({hashed('label', *compared(categories))}))",
+        "count(*)",
     ]
-    events, history, times = per_subject(cohort, "frame.events", aggregates, np.uint64).T
-    return digest + events, history, times
+    events, history, count = per_subject(cohort, "frame.events", aggregates, np.uint64).T
+    return digest + events, digest, history, count
 
 
 def read_columns(cohort: Cohort) -> NDArray[np.float32]:
@@ -74,11 +80,11 @@ def read_columns(cohort: Cohort) -> NDArray[np.float32]:
     )
 
 
-def _hash(*values: str) -> str:
+def hashed(*values: str) -> str:
     return f"hash(hash({', '.join(values)}))"  # The outer one mixes bits that the inner one only combines.
 
 
-def _compared(columns: list[Field]) -> list[str]:
+def compared(columns: list[Field]) -> list[str]:
     """Numbers are rounded, since a copy that went through a text file may have lost their last digits."""
     own = [field for field in columns if field.role not in ("derive", "follows")]
     return [f"try_cast({field.slot} AS FLOAT)" if field.kind == "number" else field.slot for field in own]

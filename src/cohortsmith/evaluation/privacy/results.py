@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Verdict = Literal["pass", "fail", "inconclusive", "not assessed"]
-Family = Literal["copies", "membership", "attributes", "attacks", "rare values"]
 
 
 @dataclass(frozen=True)
@@ -16,19 +15,22 @@ class Figure:
     high: float
     """With `low`, a 90% interval, so each end is a one-sided 95% bound."""
     p_value: float
-    """Of a one-sided permutation test, before Holm's correction."""
+    """Before Holm's correction."""
     margin: float
     """The largest excess that is tolerated."""
     observed: float | None = None
     """The rate or mean that is tested, such as the share of training subjects that were copied."""
     expected: float | None = None
     """The same for the people it is compared with."""
+    ruled_out: float | None = None
+    """What the interval must stay under for a pass, where that is not the margin."""
 
 
 @dataclass(frozen=True)
 class PrivacyTest:
     name: str
-    family: Family
+    family: str
+    """The key of its question."""
     title: str
     meaning: str
     """What the figure measures, in plain words."""
@@ -44,6 +46,16 @@ class PrivacyTest:
     """The figure when real subjects that the members never met stand in for the synthetic ones."""
     copy_control: Figure | None = None
     """The figure when a copy of the members does."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """One of the four that the tests answer between them."""
+
+    family: str
+    text: str
+    answer: str
+    verdict: Verdict
 
 
 @dataclass(frozen=True)
@@ -85,3 +97,11 @@ class PrivacyResult:
     rare_values: list[RareValues] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
     """The defaults that stood in for settings the study leaves out."""
+    questions: list[Question] = field(default_factory=list)
+    matches_found: bool = False
+    """Whether more real records recur than chance easily explains, though too few to fail a test."""
+
+    @property
+    def may_be_accepted(self) -> bool:
+        """Whether all that is lacking is evidence, which `--accept-unproven` can do without."""
+        return self.verdict != "fail" and not self.matches_found

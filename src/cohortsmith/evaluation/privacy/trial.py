@@ -22,12 +22,15 @@ class Setting:
     roles: Roles
     categorical: list[bool]
     """For each of `Records.columns`."""
+    compared: list[int]
+    """The baseline columns among those that a copy must match."""
+    ordered: list[bool]
+    """For each of `Records.classes`."""
     baseline_features: int
     """How many of `Records.classes` come from the baseline. They come first."""
     subjects: int
     training_subjects: int
     population: int | None
-    min_subjects: int
     workers: Workers
     seed: int
 
@@ -85,26 +88,11 @@ class Trial:
 
     @cached_property
     def hamming(self) -> NDArray[np.intp]:
-        """Each attacked subject's least Hamming distance to the release, then who is nearest by each half.
-
-        The halves are the baseline and the history, or alternate columns when there is only one of these.
-        """
-        features = np.arange(self.real.classes.shape[1])
-        first = features < self.setting.baseline_features
-        if first.all() or not first.any():
-            first = features % 2 == 0
-        shared = (
-            first,
-            np.ascontiguousarray(self.release.classes.T[first]),
-            np.ascontiguousarray(self.release.classes.T[~first]),
-        )
+        """Each attacked subject's least Hamming distance to the release."""
         blocks = hamming_blocks(self.real.classes[self.attacked], len(self.release))
-        return np.concatenate(list(self.setting.workers.map(_least_hamming, shared, blocks)))
+        columns = np.ascontiguousarray(self.release.classes.T)
+        return np.concatenate(list(self.setting.workers.map(_least_hamming, columns, blocks)))
 
 
-def _least_hamming(
-    shared: tuple[Flags, NDArray[np.uint8], NDArray[np.uint8]], queries: NDArray[np.uint8]
-) -> NDArray[np.intp]:
-    first, first_half, second_half = shared
-    one, other = mismatches(queries[:, first], first_half), mismatches(queries[:, ~first], second_half)
-    return np.column_stack([(one + other).min(axis=1), one.argmin(axis=1), other.argmin(axis=1)])
+def _least_hamming(columns: NDArray[np.uint8], queries: NDArray[np.uint8]) -> NDArray[np.intp]:
+    return mismatches(queries, columns).min(axis=1).astype(np.intp)

@@ -1,8 +1,7 @@
 """All the utility measures, on one set of samples."""
 
-from collections.abc import Mapping
-
 from cohortsmith.evaluation.cohort import Cohort
+from cohortsmith.evaluation.findings.search import Declared, search
 from cohortsmith.evaluation.summaries import Summaries
 from cohortsmith.evaluation.utility.distinguishability import measure_distinguishability
 from cohortsmith.evaluation.utility.distributions import Variable, measure_variables
@@ -23,10 +22,11 @@ def assess_utility(
     holdout: Cohort | None = None,
     workers: Workers,
     seed: int = 0,
-    scales: Mapping[str, str] | None = None,
+    declared: Declared | None = None,
     queries: int = QUERIES,
 ) -> Utility | None:
-    """None when there are too few subjects to compare. `scales` gives the slot of a number's `by` column."""
+    """None when there are too few subjects to compare."""
+    declared = declared or Declared()
     size, layout = sample_size(real, synthetic, holdout), real.layout
     if size < MIN_SUBJECTS:
         return None
@@ -37,10 +37,11 @@ def assess_utility(
                 for field in layout.baseline
             ]
             baseline = measure_variables(databases, variables)
-            histories = measure_histories(databases, layout, scales or {}) if layout.clock else None
+            histories = measure_histories(databases, layout, declared.scales) if layout.clock else None
         summaries = Summaries.fit(samples.real)
         both, chosen = summaries.matrix(samples.real), samples.in_reference
         matrices = [both[chosen], summaries.matrix(samples.synthetic), both[~chosen]]
+        reference, _, control = samples.sides
         return Utility(
             subjects=size,
             baseline=baseline,
@@ -48,4 +49,5 @@ def assess_utility(
             joint=measure_joint(summaries.features, *matrices),
             distinguishability=measure_distinguishability(summaries.features, matrices, workers, seed),
             random_cohorts=measure_random_cohorts(samples.sides, workers, seed, queries=queries),
+            findings=search(reference, control, synthetic, declared, seed),
         )

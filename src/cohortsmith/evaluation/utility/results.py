@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from cohortsmith.evaluation.findings.results import Findings
 from cohortsmith.storage.layout import Kind
 
 QueryKind = Literal["aggregate", "filter", "filter-aggregate"]
@@ -138,3 +139,5 @@ class Utility:
     joint: Joint | None
     distinguishability: Distinguishability
     random_cohorts: RandomCohorts | None
+    findings: Findings | None = None
+    """None only in a report from before there were any."""

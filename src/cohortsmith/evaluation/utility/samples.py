@@ -69,9 +69,7 @@ def sample_size(real: Cohort, synthetic: Cohort, holdout: Cohort | None) -> int:
     available = len(real) + (len(holdout) if holdout else 0)
     size = min(len(real), len(synthetic), available // 2, MAX_SUBJECTS)
     for cohort in (real, synthetic) if real.layout.clock else ():
-        with cohort.connect() as database:
-            [(events,)] = database.execute("SELECT count(*) FROM frame.events").fetchall()
-        size = min(size, MAX_EVENTS * len(cohort) // max(events, 1))
+        size = min(size, MAX_EVENTS * len(cohort) // max(cohort.events, 1))
     return size
 
 

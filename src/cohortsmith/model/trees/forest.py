@@ -30,21 +30,30 @@ class Forest(BaseModel, frozen=True):
 
     @classmethod
     def fit(
-        cls, columns: Mapping[str, Observed], target: Observed, levels: Ints, rng: np.random.Generator
+        cls,
+        columns: Mapping[str, Observed],
+        target: Observed,
+        levels: Ints,
+        rng: np.random.Generator,
+        shares: Floats | None = None,
     ) -> tuple[Self, Floats]:
-        """The forest, and the factor by which each row's class would be less likely without that row."""
+        """The forest, and the factor by which each row's class would be less likely without that row.
+
+        `shares` are the weights to give the classes, if not their own counts.
+        """
         counts = np.bincount(target.classes, minlength=target.size).astype(np.float32)
+        wanted = (counts if shares is None else shares * (counts > 0)).astype(np.float32)
         without = 1 - 1 / (counts[target.classes] + 1)
         if not columns or np.count_nonzero(counts) < 2 or len(target.classes) < 2 * LEAST_LEAF_ROWS:
-            return cls(prior=counts / max(counts.sum(), 1)), without
+            return cls(prior=wanted / max(wanted.sum(), 1e-30)), without
         columns = {name: columns[name] for name in by_relevance(columns, target)}
         trees, leaves = grow(columns, target, counts, rng)
-        shares = np.concatenate([tree.shares for tree in trees])
+        by_leaf = np.concatenate([tree.shares for tree in trees])
         # Corrections go by each row's chances under the tree that never saw it, as a new subject's are.
         rows = rng.permutation(len(target.classes))[: 4 * MOST_CELLS // target.size]
         pairs = possible_pairs(columns, target)
         sample = {name: column[rows] for name, column in columns.items()}
-        fine = excluding(shares[leaves[rows, 0]], pairs, sample)
+        fine = excluding(by_leaf[leaves[rows, 0]], pairs, sample)
         slopes, without_one = Slopes.fit(sample, target[rows], fine)
         without[rows] *= without_one
         fine = normalized(fine * slopes.factors(sample)) if slopes else fine
@@ -52,8 +61,8 @@ class Forest(BaseModel, frozen=True):
         against = dict(list(sample.items())[: min(RAKE_ON, len(rows) // RAKE_ROWS)])
         raked = rake(against, target.levels[rows], coarse)
         fine *= (raked.chances / np.maximum(coarse, 1e-30))[:, levels]
-        prior = _restoring(counts * len(rows) / counts.sum(), fine)
-        own = shares[leaves, target.classes[:, None]] + 1e-9
+        prior = _restoring(wanted * len(rows) / wanted.sum(), fine)
+        own = by_leaf[leaves, target.classes[:, None]] + 1e-9
         without *= own[:, 0] / own.mean(axis=1)
         for name, table in raked.without_one.items():
             without *= table[columns[name].levels, target.levels]

@@ -96,7 +96,8 @@ class Planner(BaseModel, frozen=True):
             )
             modelled[rows] = variable.scales.decode(plans.classes[slot][rows], groups[rows], within)
             values = variable.restore(modelled, groups, plans.values)
-            if not len(rows := np.flatnonzero((values < earliest) | (values > latest))):
+            lost = np.isnan(values) & ~np.isnan(modelled)  # Such as a gap where there is no start.
+            if not len(rows := np.flatnonzero((values < earliest) | (values > latest) | lost)):
                 break
         plans.values[slot] = np.clip(values, earliest, latest)
 

@@ -18,6 +18,7 @@ from cohortsmith.model.trees.predictors import CATEGORY_LEVELS, Observed, crosse
 
 STRATIFY_ON = 6  # Of the most relevant columns.
 SPARES = 3
+SMALL_COUNT = 50
 CACHED_CELLS = 400_000
 
 
@@ -76,7 +77,8 @@ class Step(BaseModel, frozen=True):
             flag = rows.astype(np.int64)
             missing, without = Forest.fit(before, Observed(flag, 2, flag), np.arange(2), rng)
             target, before = target[rows], {name: column[rows] for name, column in before.items()}
-        forest, factors = Forest.fit(before, target, summary.levels, rng)
+        shares = _shares(variable, target, rng)
+        forest, factors = Forest.fit(before, target, summary.levels, rng, shares)
         without[rows] *= factors
         step = cls(
             variable=variable, summary=summary, missing=missing, forest=forest, groups=keys, possible=possible
@@ -117,6 +119,15 @@ class Step(BaseModel, frozen=True):
             self.loners.discount(weights, digests)
         possible = self.possible[np.minimum(np.searchsorted(self.groups, groups), len(self.groups) - 1)]
         return normalized((weights + np.float32(1e-12)) * possible)
+
+
+def _shares(variable: Variable, target: Observed, rng: np.random.Generator) -> Floats:
+    """The classes' shares, less the detail that would tell who was trained on."""
+    counts = np.bincount(target.classes, minlength=target.size).astype(float)
+    if isinstance(variable, Numeric) and not variable.by and counts[1:].any():
+        return variable.scales.shares
+    # Draws are balanced, so a small count would otherwise come back exactly.
+    return np.where(counts < SMALL_COUNT, rng.gamma(counts), counts)
 
 
 def _stretches(rows: int, classes: int) -> list[slice]:

@@ -1,0 +1,1 @@
+"""What a clinician would notice: rates, relations, rules and analyses over every column and common code."""
