@@ -162,3 +162,10 @@ def test_a_small_count_does_not_come_back_exactly(tmp_path):
     study = {"holdout": 0, "subjects": {"source": "people.csv", "columns": {"code": "category"}}}
     made = pd.read_csv(generated(write_study(tmp_path, study, {"people.csv": people})) / "subjects.csv")
     assert made.code.value_counts().std() == pytest.approx(20**0.5, rel=0.3)
+
+
+def test_a_table_with_only_a_header_is_refused_plainly(tmp_path):
+    study = study_of()
+    study["subjects"]["columns"]["born"] = "date"
+    with pytest.raises(StudyError, match="0 people"):
+        cohortsmith.prepare(write_study(tmp_path, study, {"people.csv": {"id": [], "sex": [], "born": []}}), tmp_path / "run")

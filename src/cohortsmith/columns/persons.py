@@ -42,7 +42,7 @@ def person_columns(columns: Mapping[str, pa.Array]) -> list[str]:
     if ids:
         return [min(ids, key=lambda name: codes[name].max())]
     ages = [name for name in columns if _is_age(name, columns[name])]
-    born = max(ages, key=lambda name: codes[name].max(), default=None)
+    born = max(ages, key=lambda name: codes[name].max(initial=0), default=None)
     if born is None or not (sex or is_date(columns[born].type)):
         return []
     sexes = codes[sex] if sex else np.zeros_like(codes[born])
