@@ -168,4 +168,6 @@ def test_a_table_with_only_a_header_is_refused_plainly(tmp_path):
     study = study_of()
     study["subjects"]["columns"]["born"] = "date"
     with pytest.raises(StudyError, match="0 people"):
-        cohortsmith.prepare(write_study(tmp_path, study, {"people.csv": {"id": [], "sex": [], "born": []}}), tmp_path / "run")
+        cohortsmith.prepare(
+            write_study(tmp_path, study, {"people.csv": {"id": [], "sex": [], "born": []}}), tmp_path / "run"
+        )

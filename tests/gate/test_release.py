@@ -184,4 +184,16 @@ def test_a_new_seed_does_not_undo_a_failure_and_the_card_lists_every_attempt(tmp
     write_study(tmp_path, 600, privacy={"min_subjects": 10})
     cohortsmith.run(study, out, accept_unproven=True)
     card = (out / "release/DATA_CARD.md").read_text()
-    assert "| fail | min_subjects 5 |" in card and card.count("| min_subjects ") == 4
+    assert "| fail | min_subjects 5, holdout 0.2 |" in card and card.count("| min_subjects ") == 4
+
+
+def test_sound_tables_are_not_blamed_for_others_tested_beside_them(released, tmp_path):
+    study, out = released
+    (tmp_path / "copy").mkdir()
+    sound, copy = (
+        supplied(tmp_path, subjects(SIZE, seed=1)),
+        supplied(tmp_path / "copy", subjects(SIZE, seed=0)),
+    )
+    with pytest.raises(PrivacyError):
+        cohortsmith.evaluate(study, out, synthetic=[sound, copy])
+    assert cohortsmith.evaluate(study, out, synthetic=sound)["privacy"]["verdict"] == "pass"

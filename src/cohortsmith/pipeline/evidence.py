@@ -13,6 +13,7 @@ from cohortsmith.pipeline.job import Job, Summary, fingerprint_of, summary_of
 from cohortsmith.storage.prepared import Prepared
 from cohortsmith.storage.run_folder import Stage, fingerprint, software
 from cohortsmith.study.sources import Files
+from cohortsmith.study.study import NamedHoldout
 
 
 def checked(job: Job) -> None:
@@ -68,7 +69,8 @@ def _measure(job: Job, prepared: list[PreparedCopy], *, all_for_sharing: bool) -
     evaluation = gather_evidence(
         job.study, real, holdout or None, copies, job.workers, run.confidential / "measures"
     )
-    attempt = fingerprint(first.checksums, _settings(job)), *_procedure(job, first, own=not all_for_sharing)
+    tested = [copy.checksums for copy in (prepared if all_for_sharing else [first])]
+    attempt = fingerprint(tested, _settings(job)), *_procedure(job, tested if all_for_sharing else None)
     evaluation = replace(evaluation, privacy=record(run, *attempt, evaluation.privacy))
     evaluation.save(run.evaluation)
     return {
@@ -79,13 +81,20 @@ def _measure(job: Job, prepared: list[PreparedCopy], *, all_for_sharing: bool) -
     }
 
 
-def _procedure(job: Job, tested: PreparedCopy, *, own: bool) -> tuple[str, str]:
-    """What made and tested the tables, apart from luck: as a fingerprint, and in words that may go out."""
+def _procedure(job: Job, theirs: object) -> tuple[str, str]:
+    """What made and tested the tables, apart from luck: as a fingerprint, and in words that may go out.
+
+    All that is known of another tool is `theirs`, the checksums of its tables.
+    """
     study = job.study
     common = software(), summary_of(job.run.prepared.folder)["content"], study.privacy.model_dump()
-    options = [f"min_subjects {study.privacy.min_subjects}"]
-    if not own:
-        return fingerprint(common, tested.checksums), ", ".join(["another tool's tables", *options])
+    holdout = "named" if isinstance(study.holdout, NamedHoldout) else study.holdout
+    options = [f"min_subjects {study.privacy.min_subjects}", f"holdout {holdout}"]
+    options += [
+        f"{name} given" for name in study.privacy.model_dump(exclude_defaults=True, exclude={"min_subjects"})
+    ]
+    if theirs:
+        return fingerprint(common, theirs), ", ".join(["another tool's tables", *options])
     request = summary_of(job.run.candidate)["request"]
     supplied = request["baseline"] and job.signature(Files(path=request["baseline"]), "--baseline")
     options += [
