@@ -14,7 +14,7 @@ from cohortsmith.evaluation.findings.rules import Visit
 from cohortsmith.evaluation.findings.search import Declared
 from cohortsmith.evaluation.overview import take_overview
 from cohortsmith.evaluation.privacy.assess import assess_privacy
-from cohortsmith.evaluation.privacy.results import PrivacyResult
+from cohortsmith.evaluation.privacy.results import WORST_FIRST, PrivacyResult
 from cohortsmith.evaluation.replication import Replication, replicate
 from cohortsmith.evaluation.results import Evaluation
 from cohortsmith.evaluation.utility.assess import assess_utility
@@ -27,7 +27,6 @@ from cohortsmith.storage.run_folder import fingerprint, software
 from cohortsmith.study import Study
 
 T = TypeVar("T")
-WORST_FIRST = ("fail", "not assessed", "inconclusive", "pass")
 
 
 @dataclass(frozen=True)

@@ -96,8 +96,9 @@ def opened(study: StudyLike, out: Place, runtime: Runtime, inputs: Iterable[Plac
     """
     study = study if isinstance(study, Study) else load_study(study)
     with blaming(study.file):
-        _keep_clear_of_sources(study, RunFolder(locate(out).resolve()))
-        _keep_clear_of_stages([*filter(None, [study.file]), *inputs], RunFolder(locate(out).resolve()))
+        resolved = RunFolder(locate(out).resolve())
+        _keep_clear_of_sources(study, resolved)
+        _keep_clear_of_stages([*filter(None, [study.file]), *inputs], resolved)
         run = RunFolder.open(out)
         with plain_errors(run.confidential / "error.txt"), _locked(run):
             remove(run.scratch)

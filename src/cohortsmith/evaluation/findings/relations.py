@@ -25,10 +25,7 @@ def relation_tables(samples: Sequence[Sample]) -> Iterator[Table]:
         yield Table(
             "Baseline columns together",
             "relations",
-            [
-                _crossed(sample.traits, sample.traits, np.zeros(len(sample), dtype=np.int64))
-                for sample in samples
-            ],
+            [_crossed(sample.traits, sample.traits) for sample in samples],
             lambda given, then: f"{traits[then]} in subjects with {traits[given]}",
             _differ([trait.slot for trait in terms.traits]),
         )
@@ -39,10 +36,7 @@ def relation_tables(samples: Sequence[Sample]) -> Iterator[Table]:
         yield Table(
             "Codes and baseline",
             "relations",
-            [
-                _crossed(sample.traits, sample.has, np.zeros(len(sample), dtype=np.int64))
-                for sample in samples
-            ],
+            [_crossed(sample.traits, sample.has) for sample in samples],
             lambda trait, code: f"{texts[code]} in subjects with {traits[trait]}",
         )
     # Codes of one row, such as a drug and its label, go together in any generator's output.
@@ -87,8 +81,9 @@ def _length_bands(sample: Sample) -> Ints:
     return np.searchsorted(np.sort(sample.lengths), sample.lengths) * LENGTH_BANDS // len(sample)
 
 
-def _crossed(given: Array, then: Array, strata: Ints) -> Counts:
+def _crossed(given: Array, then: Array, strata: Ints | None = None) -> Counts:
     """From flags by subject."""
+    strata = np.zeros(len(given), dtype=np.int64) if strata is None else strata
     members = indicators(strata, int(strata.max()) + 1).T
     rates = members @ then / np.maximum(members.sum(axis=1), 1)[:, None]
     return Counts(given.T @ then, given.sum(axis=0)[:, None], (members @ given).T @ rates)
@@ -115,17 +110,12 @@ def _free_in_row(sample: Sample) -> Array:
     return _differ(list(slots)) & ~on_scale & ~on_scale.T & np.outer(free, free)
 
 
-def _anchor_occasions(sample: Sample) -> csr_array:
-    """[terms, occasions]"""
-    return sample.anchors @ indicators(sample.occasion, sample.occasions.shape[0])
-
-
 def _nearby(sample: Sample, step: int) -> Counts:
     """The codes at each code's own time, or at the subject's next."""
     codes, owners = len(sample.terms.codes), sample.owner[np.unique(sample.occasion, return_index=True)[1]]
     places = np.flatnonzero(owners[step:] == owners[: len(owners) - step])
     anchors, contexts = (
-        _anchor_occasions(sample)[:codes][:, places],
+        sample.anchor_occasions[:codes][:, places],
         sample.occasions[places + step][:, :codes],
     )
     return _around(sample, anchors, contexts, owners[places], np.zeros(len(places), dtype=np.int64))
@@ -165,7 +155,7 @@ def _of_values(samples: Sequence[Sample]) -> Iterator[Table]:
     bands = measured + np.tile([1, 2], len(terms.measures))
 
     def at_one_time(sample: Sample) -> Counts:
-        anchors = _anchor_occasions(sample)
+        anchors = sample.anchor_occasions
         hits, totals = ((anchors[bands] @ sample.occasions[:, own]).toarray() for own in (bands, measured))
         inside, everyone = (
             (anchors[measured] @ sample.occasions[:, own]).toarray() for own in (bands, measured)

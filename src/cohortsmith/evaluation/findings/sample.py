@@ -135,6 +135,11 @@ class Sample:
         return csr_array((np.ones(len(chosen), np.float32), cells), self.marks.shape[::-1])
 
     @cached_property
+    def anchor_occasions(self) -> csr_array:
+        """[terms, occasions]"""
+        return self.anchors @ indicators(self.occasion, self.occasions.shape[0])
+
+    @cached_property
     def first_times(self) -> Floats:
         """[subjects, codes]; NaN for a code that a subject lacks."""
         starts = self.uses.starts[self.uses.term[self.uses.starts] < len(self.terms.codes)]

@@ -190,13 +190,14 @@ def _measures(
             values_of(rows, field.slot, timed, layout),
         )
         for group, holders in groups:
-            own, name = values[_equals(group, rows[scale])], _column(field, layout)
+            inside = _equals(group, rows[scale])
+            own, name = values[inside], _column(field, layout)
             if timed:
                 name = f"{'days' if layout.clock == 'calendar' else 'time'} to {name}"
             if len(groups) > 1:
                 name += f" ({_label(group, layout) if scale == 'label' else group})"
             # Quartiles of people, not of rows, so that no one long history sets them.
-            first = np.unique(rows["person"].to_numpy()[_equals(group, rows[scale])], return_index=True)[1]
+            first = np.unique(rows["person"].to_numpy()[inside], return_index=True)[1]
             low, high = _rounded(np.quantile(own[first], [0.25, 0.75], method="lower"), own)
             yield holders, Measure(name, field.slot, scale, group, timed, low, high)
 

@@ -12,7 +12,13 @@ from cohortsmith.evaluation.privacy.advice import Advisor
 from cohortsmith.evaluation.privacy.catalogue import CHECKS
 from cohortsmith.evaluation.privacy.decision import Figures, decide, matches_found, overall, questions
 from cohortsmith.evaluation.privacy.rare import find_rare
-from cohortsmith.evaluation.privacy.records import Records, compared, read_columns, read_digests
+from cohortsmith.evaluation.privacy.records import (
+    Records,
+    compared,
+    once_a_person,
+    read_columns,
+    read_digests,
+)
 from cohortsmith.evaluation.privacy.results import DisclosureRisk, PrivacyResult, RareValues
 from cohortsmith.evaluation.privacy.roles import assumptions, check_privacy, described, name_of
 from cohortsmith.evaluation.privacy.sequences import Sequences
@@ -59,7 +65,7 @@ def assess_privacy(
     )
     ours, theirs, rare_values = _read(summaries, real, synthetic, settings.min_subjects, workers)
     # A person's equal records count once, or they would pass for a record that many people share.
-    distinct = np.sort(np.unique(ours.digest + ours.person.view(np.uint64), return_index=True)[1])
+    distinct = np.sort(once_a_person(ours.digest, ours.person))
     member = np.isin(real.subjects, training.subjects)
     trial = Trial(ours[distinct], member[distinct], theirs, SEARCHED, setting)
     figures = _measure(trial, "Testing privacy")

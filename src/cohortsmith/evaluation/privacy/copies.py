@@ -6,13 +6,13 @@ That yardstick needs no holdout, so it also catches a tool that was trained on e
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 from scipy.special import expit
 
-from cohortsmith.evaluation.privacy.excess import Flags, census_excess, rate_excess, wilson, worst_of
+from cohortsmith.columns.arrays import Floats
+from cohortsmith.evaluation.privacy.excess import Flags, Z, census_excess, rate_excess, wilson, worst_of
 from cohortsmith.evaluation.privacy.neighbours import occurrences
-from cohortsmith.evaluation.privacy.records import Digests, Records
+from cohortsmith.evaluation.privacy.records import Digests, Records, once_a_person
 from cohortsmith.evaluation.privacy.results import Figure
 from cohortsmith.evaluation.privacy.spaces import as_bits
 from cohortsmith.evaluation.privacy.trial import Trial
@@ -24,8 +24,6 @@ CROWDING_COLUMNS = 24
 FITTED_CHANCE, ENOUGH_PAIRED = 0.3, 40
 BITS_AN_EVENT, SPARE_BITS = 2, 16
 
-Floats = NDArray[np.float64]
-
 
 def exact_copies(trial: Trial) -> Figure | None:
     """One match is proof enough, of a record with twice the information that chance could match."""
@@ -33,7 +31,7 @@ def exact_copies(trial: Trial) -> Figure | None:
     bits, crowding = _rarity(trial, real.digest)
     bits += BITS_AN_EVENT * real.events
     figure = _beyond_chance(real, real.digest, [bits, crowding], release.digest)
-    shared = bits[_holders(real.digest) > 1].max(initial=0)
+    shared = bits[occurrences(real.digest, real.digest) > 1].max(initial=0)
     too_long = bits > max(2 * shared, 2 * np.log2(len(real) * len(release)) + SPARE_BITS)
     if copied := np.count_nonzero(occurrences(real.digest[too_long], release.digest)):
         share = copied / min(len(real), len(release))
@@ -55,7 +53,7 @@ def code_set_copies(trial: Trial) -> Figure | None:
         return None
     weights = trial.random().integers(2**63, size=real.shape[1], dtype=np.uint64)
     digests, (rows, codes) = real @ weights, real.nonzero()
-    others = real.sum(axis=0)[codes] - _holders(digests)[rows]
+    others = real.sum(axis=0)[codes] - occurrences(digests, digests)[rows]
     bits = np.bincount(rows, -np.log2((others + 0.5) / len(digests)), len(digests))
     return _beyond_chance(trial.real, digests, [bits, np.log1p(bits)], release @ weights)
 
@@ -100,20 +98,16 @@ def _rarity(trial: Trial, digests: Digests) -> list[Floats]:
 
     Neither counts the subjects with the same digest, or records would seem common for being paired.
     """
-    columns, same = as_bits(trial.real.columns[:, trial.setting.compared]).T, _holders(digests)
+    columns, same = as_bits(trial.real.columns[:, trial.setting.compared]).T, occurrences(digests, digests)
     parts = columns * (trial.random().integers(2**63, size=(len(columns), 1), dtype=np.uint64) | np.uint64(1))
     bits, nearby, whole = np.zeros(len(same)), np.zeros(len(same)), parts.sum(axis=0)
     for place, column in enumerate(parts):
-        share = (_holders(column) - same + 0.5) / len(same)
+        share = (occurrences(column, column) - same + 0.5) / len(same)
         bits -= np.log2(share)
         if place < CROWDING_COLUMNS:  # Those who differ in this column alone might have had its value.
-            nearby += (_holders(whole - column) - same) * share
+            others = whole - column
+            nearby += (occurrences(others, others) - same) * share
     return [bits, np.log(nearby + 0.01)]
-
-
-def _holders(keys: Digests) -> NDArray[np.intp]:
-    _, key, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    return counts[key]
 
 
 def _beyond_chance(real: Records, digests: Digests, rarity: list[Floats], released: Digests) -> Figure | None:
@@ -122,8 +116,8 @@ def _beyond_chance(real: Records, digests: Digests, rarity: list[Floats], releas
     By Good (1953), a new sample as large as the real one holds as many of them as there are real
     records held by exactly two people. The rarest are tested, since chance explains those least.
     """
-    once = np.unique(digests + real.person.view(np.uint64), return_index=True)[1]
-    holders, size = _holders(digests[once]), len(released) / len(once)
+    once = once_a_person(digests, real.person)
+    holders, size = occurrences(digests[once], digests[once]), len(released) / len(once)
     rows, paired = once[holders <= 2], holders[holders <= 2] == 2
     if paired.all():
         return None
@@ -187,7 +181,7 @@ def _excess(matched: Flags, pairs: float, evidence: float, size: float) -> Figur
     hits, tested = int(matched.sum()), len(matched)
     expected, shape = tested * -np.expm1(-size * (pairs + 1) / tested), evidence + 0.5
     chance, scale = stats.nbinom(shape, shape / (shape + expected)), max(tested * min(size, 1), 1e-9)
-    spread = 1.6449 * expected / shape**0.5
+    spread = Z * expected / shape**0.5
     value = (hits - expected) / scale
     low = value - np.hypot(hits - (stats.gamma.ppf(0.05, hits) if hits else 0), spread) / scale
     high = min(value + np.hypot(stats.gamma.ppf(0.95, hits + 1) - hits, spread) / scale, (hits + 3) / scale)

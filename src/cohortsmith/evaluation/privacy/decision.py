@@ -2,7 +2,7 @@
 
 from cohortsmith.evaluation.privacy.advice import Advisor
 from cohortsmith.evaluation.privacy.catalogue import CHECKS, QUESTIONS, Check
-from cohortsmith.evaluation.privacy.results import Figure, PrivacyTest, Question, Verdict
+from cohortsmith.evaluation.privacy.results import WORST_FIRST, Figure, PrivacyTest, Question, Verdict
 
 FAMILY_WISE_LEVEL = 0.01
 SUSPICIOUS_LEVEL = 0.02  # Copies this unlikely by chance hold the gate shut, though they fail no test.
@@ -104,9 +104,7 @@ def questions(tests: list[PrivacyTest]) -> list[Question]:
         deciding = [
             test for test in own if test.required or test.verdict == "fail" or test.reason == MATCHES
         ] or own
-        worst = min(
-            deciding, key=lambda test: ("fail", "not assessed", "inconclusive", "pass").index(test.verdict)
-        )
+        worst = min(deciding, key=lambda test: WORST_FIRST.index(test.verdict))
         answer = (
             "Perhaps. " + MATCHES
             if matches_found(own) and worst.verdict != "fail"

@@ -51,6 +51,11 @@ class Records:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
+def once_a_person(digests: Digests, people: NDArray[np.int64]) -> Rows:
+    """The rows that are left when each person's equal digests count once."""
+    return np.unique(digests + people.view(np.uint64), return_index=True)[1]
+
+
 def read_digests(cohort: Cohort) -> tuple[Digests, Digests, Digests, NDArray[np.uint64]]:
     """`digest`, `baseline`, `history` and `events`. Sums of hashes do not depend on the order of rows."""
     layout = cohort.layout

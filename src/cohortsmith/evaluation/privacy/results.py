@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Verdict = Literal["pass", "fail", "inconclusive", "not assessed"]
+WORST_FIRST: tuple[Verdict, ...] = ("fail", "not assessed", "inconclusive", "pass")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cohortsmith.evaluation.cohort import Cohort
-from cohortsmith.evaluation.privacy.records import Digests, Rows, compared, hashed
+from cohortsmith.evaluation.privacy.records import Digests, Rows, compared, hashed, once_a_person
 from cohortsmith.storage import sql
 
 SEARCHED_EVENTS = 1_000_000  # Runs are sought for a sample of real subjects with about so many events.
@@ -66,7 +66,7 @@ class Sequences:
             found = [part.runs(length) for part in parts]
             people = sample.people[_joined([rows for rows, _ in found]).astype(np.intp)]
             digests = _joined([digests for _, digests in found])
-            once = np.unique(digests + people.view(np.uint64), return_index=True)[1]
+            once = once_a_person(digests, people)
             runs, run, holders = np.unique(digests[once], return_inverse=True, return_counts=True)
             sharing = len(np.unique(people[once][holders[run] == 2]))
             if sharing * len(real) / len(sample) <= RUN_CHANCE * len(np.unique(people)):
