@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cohortsmith.columns.grid import DAY, Grid
-from cohortsmith.columns.pieces import Tally
+from cohortsmith.columns.histograms import Tally
 from cohortsmith.columns.scales import Scales
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from support.faults import generated, write_study
 
 import cohortsmith
+from cohortsmith.columns.layout import Ordering
 from cohortsmith.columns.scales import Scales
 from cohortsmith.errors import StudyError
 from cohortsmith.generation import shards, writing
 from cohortsmith.generation.orders import rising
-from cohortsmith.storage.layout import Ordering
 
 SIZE = 300
 OPEN, UNKNOWN = date(9999, 12, 31), date(1900, 1, 1)

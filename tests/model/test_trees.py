@@ -6,8 +6,8 @@ from scipy.special import expit
 from scipy.stats import chi2_contingency
 
 from cohortsmith.columns.scales import Scales
+from cohortsmith.columns.variables import Categorical, Numeric
 from cohortsmith.columns.vocabulary import Vocabulary
-from cohortsmith.encoding.variables import Categorical, Numeric
 from cohortsmith.model.draws import pick, shrunk, stratified_uniforms
 from cohortsmith.model.plans import Plans
 from cohortsmith.model.trees.planner import Planner

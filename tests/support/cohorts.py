@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
+from cohortsmith.columns.layout import Field, Layout, TableLayout
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.storage.delta import commit, write_file
-from cohortsmith.storage.layout import Field, Layout, TableLayout
 from cohortsmith.storage.prepared import Prepared
 
 Rows = pd.DataFrame | pa.Table | Mapping

@@ -1,1 +1,1 @@
-"""How one column becomes classes for the model, and classes become values again."""
+"""A study's columns: their layout, and how their values become the model's classes and back."""

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Floats, Ints
 from cohortsmith.columns.grid import Grid
-from cohortsmith.columns.pieces import Pieces, Tally
+from cohortsmith.columns.histograms import Histogram, Tally
 
 
 class Scales(BaseModel, frozen=True):
@@ -35,7 +35,7 @@ class Scales(BaseModel, frozen=True):
         smooth: bool = False,
     ) -> Self:
         fitted = {
-            group: Pieces.fit(tallies[group], min_subjects, calendar=calendar) for group in sorted(tallies)
+            group: Histogram.fit(tallies[group], min_subjects, calendar=calendar) for group in sorted(tallies)
         }
         scales = {group: pieces for group, pieces in fitted.items() if pieces}
         if smooth:

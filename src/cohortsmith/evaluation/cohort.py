@@ -11,9 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from upath import UPath
 
+from cohortsmith.columns.layout import Layout
 from cohortsmith.storage import sql
 from cohortsmith.storage.delta import data_files, read_table
-from cohortsmith.storage.layout import Layout
 from cohortsmith.storage.lookups import LookupTable, joined
 from cohortsmith.storage.prepared import Prepared
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 from upath import UPath
 
+from cohortsmith.columns.layout import Layout
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.evaluation.findings.rules import Visit
 from cohortsmith.evaluation.findings.search import Declared
@@ -22,7 +23,6 @@ from cohortsmith.evaluation.utility.results import Utility
 from cohortsmith.parallel import Workers
 from cohortsmith.progress import bar
 from cohortsmith.storage.files import write_whole
-from cohortsmith.storage.layout import Layout
 from cohortsmith.storage.run_folder import fingerprint, software
 from cohortsmith.study import Study
 

@@ -6,10 +6,10 @@ from typing import Self
 from pydantic import TypeAdapter
 from upath import UPath
 
+from cohortsmith.columns.layout import Clock
 from cohortsmith.evaluation.privacy.results import PrivacyResult
 from cohortsmith.evaluation.replication.results import Replication
 from cohortsmith.evaluation.utility.results import Utility
-from cohortsmith.storage.layout import Clock
 
 FILE = "evaluation.json"
 

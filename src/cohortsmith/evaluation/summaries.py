@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cohortsmith.columns.layout import Field
 from cohortsmith.evaluation.cohort import Cohort
-from cohortsmith.storage.layout import Field
 
 Part = Literal["baseline", "count", "time", "attribute"]
 

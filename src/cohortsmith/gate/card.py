@@ -6,10 +6,10 @@ It leaves the building, so it quotes no seed, path, formula, real value or real 
 import math
 from collections.abc import Iterable, Sequence
 
+from cohortsmith.columns.layout import Field, Layout, TableLayout
 from cohortsmith.gate.attempts import Attempt
 from cohortsmith.gate.markdown import render
 from cohortsmith.reporting.document import Report, Use
-from cohortsmith.storage.layout import Field, Layout, TableLayout
 from cohortsmith.storage.lookups import LookupTable
 
 ROLES = {

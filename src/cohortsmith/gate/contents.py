@@ -5,9 +5,9 @@ from typing import NoReturn
 from upath import UPath
 
 from cohortsmith import sources
+from cohortsmith.columns.layout import TableLayout
 from cohortsmith.errors import PrivacyError
 from cohortsmith.sources.parts import Source
-from cohortsmith.storage.layout import TableLayout
 
 
 def check_supplied(folder: UPath, table: TableLayout, set_aside: int) -> str:

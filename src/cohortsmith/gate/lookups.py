@@ -5,10 +5,10 @@ from itertools import product
 
 import pyarrow as pa
 
+from cohortsmith.columns.layout import Field
 from cohortsmith.errors import StudyError
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.storage.formulas import reads
-from cohortsmith.storage.layout import Field
 from cohortsmith.storage.lookups import LookupTable
 from cohortsmith.study import SUBJECTS, Study
 from cohortsmith.study.columns import Derive

@@ -12,6 +12,7 @@ import pyarrow as pa
 from upath import UPath
 
 from cohortsmith.columns.keys import KeySpace
+from cohortsmith.columns.layout import Field, TableLayout
 from cohortsmith.columns.typed import is_clock
 from cohortsmith.generation import Finisher
 from cohortsmith.generation.orders import counted
@@ -22,7 +23,6 @@ from cohortsmith.sources.conversion import cast
 from cohortsmith.sources.writing import written_as
 from cohortsmith.storage import sql
 from cohortsmith.storage.delta import count_rows, data_files, read_table
-from cohortsmith.storage.layout import Field, TableLayout
 from cohortsmith.storage.prepared import Prepared
 from cohortsmith.study import SUBJECTS, Study
 

@@ -9,13 +9,13 @@ from scipy.special import bdtrc, betaincinv
 
 from cohortsmith import sources
 from cohortsmith.columns.arrays import Floats, Ints
+from cohortsmith.columns.layout import Field
 from cohortsmith.columns.typed import from_text, to_doubles
-from cohortsmith.encoding.variables import Categorical, Numeric, Variable, encode
+from cohortsmith.columns.variables import Categorical, Numeric, Variable, encode
 from cohortsmith.errors import StudyError
 from cohortsmith.model.generator import Generator
 from cohortsmith.model.plans import Plans
 from cohortsmith.sources import Expected
-from cohortsmith.storage.layout import Field
 
 KEY = "--baseline"
 SIGNIFICANCE = 0.01

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from cohortsmith import sources
+from cohortsmith.columns.layout import Layout
 from cohortsmith.columns.typed import from_doubles, is_number, is_text
 from cohortsmith.errors import StudyError, did_you_mean
 from cohortsmith.generation.shaping import Shaped
@@ -18,7 +19,6 @@ from cohortsmith.generation.standards.omop import omop_tables
 from cohortsmith.sources import Expected
 from cohortsmith.storage import sql
 from cohortsmith.storage.formulas import reads
-from cohortsmith.storage.layout import Layout
 from cohortsmith.storage.lookups import LookupTable
 from cohortsmith.study import SUBJECTS, Study
 from cohortsmith.study.checks import refuse_cycle

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cohortsmith.columns.arrays import Floats, Ints
+from cohortsmith.columns.layout import Field, Ordering
 from cohortsmith.columns.typed import from_doubles
-from cohortsmith.storage.layout import Field, Ordering
 
 
 def counted(field: Field, siblings: Ints) -> pa.Array:

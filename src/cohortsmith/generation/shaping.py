@@ -8,17 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cohortsmith.columns.arrays import Floats, Ints
+from cohortsmith.columns.encodings import Encodings
 from cohortsmith.columns.grid import DAY
+from cohortsmith.columns.labels import value_of
+from cohortsmith.columns.layout import Field
 from cohortsmith.columns.typed import from_doubles, from_text
-from cohortsmith.encoding.encodings import Encodings
-from cohortsmith.encoding.labels import value_of
-from cohortsmith.encoding.variables import Categorical, Numeric
+from cohortsmith.columns.variables import Categorical, Numeric
 from cohortsmith.generation.orders import counted, rising
 from cohortsmith.generation.shards import Shard
 from cohortsmith.generation.visits import NO_VISIT, Visits, attach
 from cohortsmith.model.histories import Histories
 from cohortsmith.model.plans import LAST
-from cohortsmith.storage.layout import Field
 from cohortsmith.study import SUBJECTS
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohortsmith.columns.arrays import Floats, Ints
-from cohortsmith.encoding.encodings import Link
+from cohortsmith.columns.encodings import Link
 
 NO_VISIT = -1
 

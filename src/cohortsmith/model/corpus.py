@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from cohortsmith.columns.arrays import Ints
-from cohortsmith.encoding.encodings import Encodings
-from cohortsmith.encoding.variables import Numeric, Variable, encode, in_order
+from cohortsmith.columns.encodings import Encodings
+from cohortsmith.columns.variables import Numeric, Variable, encode, in_order
 from cohortsmith.model.histories import Histories
 from cohortsmith.model.outlines import outline_columns, outline_variables
 from cohortsmith.model.plans import LENGTH, Plans

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from upath import UPath
 
 from cohortsmith.columns.arrays import Array
-from cohortsmith.encoding.encodings import Encodings
+from cohortsmith.columns.encodings import Encodings
 from cohortsmith.errors import CohortsmithError
 from cohortsmith.model.lstm.blueprint import Blueprint, Sizes
 from cohortsmith.model.lstm.rules import Rules

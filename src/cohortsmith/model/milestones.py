@@ -7,8 +7,8 @@ and the LSTM then keeps their promises.
 import numpy as np
 
 from cohortsmith.columns.arrays import Array, Ints
+from cohortsmith.columns.encodings import Encodings
 from cohortsmith.columns.vocabulary import Vocabulary
-from cohortsmith.encoding.encodings import Encodings
 from cohortsmith.model.histories import Histories
 from cohortsmith.model.plans import Plans
 

@@ -7,10 +7,10 @@ import pyarrow as pa
 from upath import UPath
 
 from cohortsmith.columns.arrays import Floats, Ints
+from cohortsmith.columns.encodings import Encodings
 from cohortsmith.columns.scales import Scales
+from cohortsmith.columns.variables import Categorical, Numeric, Offset, Variable
 from cohortsmith.columns.vocabulary import Vocabulary
-from cohortsmith.encoding.encodings import Encodings
-from cohortsmith.encoding.variables import Categorical, Numeric, Offset, Variable
 from cohortsmith.model.histories import Histories
 from cohortsmith.model.milestones import SIDES, index_time, milestone_labels, sides_of, slot_of
 from cohortsmith.model.plans import FIRST, FIRST_LABEL, LAST, LAST_LABEL, LENGTH

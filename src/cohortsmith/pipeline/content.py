@@ -1,6 +1,6 @@
 """A digest of all that a model is fitted to."""
 
-from cohortsmith.encoding.encodings import Encodings
+from cohortsmith.columns.encodings import Encodings
 from cohortsmith.parallel import cores
 from cohortsmith.storage import sql
 from cohortsmith.storage.delta import data_files

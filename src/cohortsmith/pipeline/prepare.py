@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from cohortsmith import progress
+from cohortsmith.columns.layout import Layout
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.gate.lookups import check_public
 from cohortsmith.generation import Finisher
@@ -12,7 +13,6 @@ from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, opened
 from cohortsmith.pipeline.migration import migrate
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.storage.files import remove
-from cohortsmith.storage.layout import Layout
 from cohortsmith.storage.run_folder import Stage
 
 LOUD_SHARE = 0.1

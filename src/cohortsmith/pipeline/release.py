@@ -3,7 +3,7 @@
 from pydantic import TypeAdapter
 
 from cohortsmith import progress
-from cohortsmith.encoding.encodings import Encodings
+from cohortsmith.columns.encodings import Encodings
 from cohortsmith.evaluation.privacy.results import PrivacyResult
 from cohortsmith.gate.attempts import read_attempts
 from cohortsmith.gate.card import data_card

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from cohortsmith.encoding.encodings import Encodings
-from cohortsmith.encoding.labels import table_of
+from cohortsmith.columns.encodings import Encodings
+from cohortsmith.columns.labels import table_of
 from cohortsmith.preparation.fitting import LABEL, Fitter
 
 

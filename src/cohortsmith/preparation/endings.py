@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from cohortsmith.columns.layout import Layout
 from cohortsmith.preparation.modelled import Modelled
 from cohortsmith.preparation.persons import person_of
-from cohortsmith.storage.layout import Layout
 from cohortsmith.study import SUBJECTS
 
 

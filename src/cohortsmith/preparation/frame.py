@@ -12,13 +12,13 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import DataType
 from upath import UPath
 
+from cohortsmith.columns.labels import table_of
+from cohortsmith.columns.layout import Layout
 from cohortsmith.columns.vocabulary import distinct
-from cohortsmith.encoding.labels import table_of
 from cohortsmith.preparation.buckets import for_each_bucket, part_name
 from cohortsmith.preparation.values import framed, union
 from cohortsmith.storage.delta import commit, read_file, write_file
 from cohortsmith.storage.files import remove
-from cohortsmith.storage.layout import Layout
 from cohortsmith.study import SUBJECTS
 
 ORDERING = ["lead", "place"]

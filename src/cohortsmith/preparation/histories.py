@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 
-from cohortsmith.encoding.encodings import Encodings
-from cohortsmith.encoding.labels import LEFT_OUT
-from cohortsmith.encoding.variables import encode
+from cohortsmith.columns.encodings import Encodings
+from cohortsmith.columns.labels import LEFT_OUT
+from cohortsmith.columns.variables import encode
 from cohortsmith.preparation.buckets import for_each_bucket, part_name
 from cohortsmith.storage.delta import commit, read_file, write_file
 from cohortsmith.storage.prepared import Prepared

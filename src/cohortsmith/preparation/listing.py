@@ -13,13 +13,13 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from upath import UPath
 
+from cohortsmith.columns.layout import Clock, Field, Layout, TableLayout, natural_role
 from cohortsmith.columns.persons import may_name_person
 from cohortsmith.errors import StudyError
 from cohortsmith.preparation.opening import Opened, match_names, mentions, open_source, rows_of, sql_of
 from cohortsmith.preparation.values import named
 from cohortsmith.sources import Expected, column_names
 from cohortsmith.storage.formulas import reads_itself
-from cohortsmith.storage.layout import Clock, Field, Layout, TableLayout, natural_role
 from cohortsmith.study import END, SUBJECTS, Role, Study
 from cohortsmith.study.columns import Derive
 from cohortsmith.study.sources import Files

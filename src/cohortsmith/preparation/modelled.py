@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from cohortsmith.encoding.variables import Offset, in_order
-from cohortsmith.storage.layout import Field, Layout
+from cohortsmith.columns.layout import Field, Layout
+from cohortsmith.columns.variables import Offset, in_order
 from cohortsmith.study import SUBJECTS, Study
 
 

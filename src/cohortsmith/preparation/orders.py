@@ -7,9 +7,9 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from cohortsmith.columns import names
+from cohortsmith.columns.layout import Field, Layout, Ordering, TableLayout, natural_role
 from cohortsmith.columns.typed import is_number, is_text
 from cohortsmith.preparation.values import as_double
-from cohortsmith.storage.layout import Field, Layout, Ordering, TableLayout, natural_role
 from cohortsmith.study import Study
 
 DIRT = 0.01  # The share of rows that may break a pattern.

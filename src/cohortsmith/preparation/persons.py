@@ -8,10 +8,10 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from cohortsmith.columns import names
+from cohortsmith.columns.layout import SUBJECT_BITS, Layout
 from cohortsmith.columns.persons import MOST_COLUMNS, person_columns
 from cohortsmith.errors import StudyError
 from cohortsmith.preparation.values import as_key, as_text
-from cohortsmith.storage.layout import SUBJECT_BITS, Layout
 from cohortsmith.study import SUBJECTS, Study
 
 

@@ -11,7 +11,8 @@ from upath import UPath
 
 from cohortsmith import progress
 from cohortsmith.columns.arrays import Ints
-from cohortsmith.encoding.encodings import Encodings
+from cohortsmith.columns.encodings import Encodings
+from cohortsmith.columns.layout import Layout
 from cohortsmith.errors import StudyError
 from cohortsmith.preparation.buckets import bucket_count
 from cohortsmith.preparation.cleaning import clean
@@ -31,7 +32,6 @@ from cohortsmith.preparation.sampling import sample_subjects
 from cohortsmith.preparation.sentinels import with_sentinels
 from cohortsmith.sources import Expected
 from cohortsmith.storage.delta import read_table
-from cohortsmith.storage.layout import Layout
 from cohortsmith.storage.prepared import Prepared
 from cohortsmith.study import SUBJECTS, Study
 from cohortsmith.study.study import NamedHoldout

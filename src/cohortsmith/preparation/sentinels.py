@@ -9,10 +9,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from cohortsmith.columns.grid import DAY
+from cohortsmith.columns.layout import Field, Layout
 from cohortsmith.columns.typed import is_clock
 from cohortsmith.errors import StudyError
 from cohortsmith.preparation.values import as_double, as_text, union
-from cohortsmith.storage.layout import Field, Layout
 from cohortsmith.study import Study
 
 LARGEST = 1e30  # And its inverse. Models and tests compute in single precision.

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 from upath import UPath
 
 from cohortsmith import sources
+from cohortsmith.columns.layout import Field, TableLayout
 from cohortsmith.errors import CohortsmithError
 from cohortsmith.preparation.buckets import bucket_count
 from cohortsmith.preparation.cleaning import clean
@@ -18,7 +19,6 @@ from cohortsmith.preparation.listing import KINDS, select_listed
 from cohortsmith.preparation.opening import open_source
 from cohortsmith.preparation.values import named
 from cohortsmith.sources import Expected
-from cohortsmith.storage.layout import Field, TableLayout
 from cohortsmith.storage.prepared import Prepared
 from cohortsmith.study import SUBJECTS, Study
 from cohortsmith.study.sources import Files

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from cohortsmith.columns.pieces import LEAST_EXACT_SHARE, Tally
+from cohortsmith.columns.histograms import LEAST_EXACT_SHARE, Tally
 from cohortsmith.columns.vocabulary import Holding
 from cohortsmith.preparation.values import union
 

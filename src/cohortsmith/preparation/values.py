@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from cohortsmith.columns.grid import DAY
-from cohortsmith.storage.layout import Field
+from cohortsmith.columns.layout import Field
 
 
 def named(name: str) -> Column:

@@ -7,7 +7,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cohortsmith.storage.layout import TableLayout
+from cohortsmith.columns.layout import TableLayout
 from cohortsmith.storage.sql import quoted
 
 

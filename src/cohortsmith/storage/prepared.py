@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from upath import UPath
 
-from cohortsmith.storage.layout import Layout
+from cohortsmith.columns.layout import Layout
 
 
 @dataclass(frozen=True)

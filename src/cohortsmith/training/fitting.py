@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from upath import UPath
 
 from cohortsmith import progress
-from cohortsmith.encoding.encodings import Encodings
+from cohortsmith.columns.encodings import Encodings
 from cohortsmith.errors import StudyError
 from cohortsmith.model.corpus import Corpus
 from cohortsmith.model.generator import Generator, Lstm

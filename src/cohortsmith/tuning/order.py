@@ -7,14 +7,14 @@ from optuna.distributions import FloatDistribution
 from upath import UPath
 
 from cohortsmith.columns.arrays import Array
-from cohortsmith.encoding.variables import Categorical, Variable, in_order
+from cohortsmith.columns.layout import Layout
+from cohortsmith.columns.variables import Categorical, Variable, in_order
 from cohortsmith.evaluation.summaries import Feature
 from cohortsmith.evaluation.utility.distinguishability import measure_distinguishability
 from cohortsmith.model.corpus import Corpus
 from cohortsmith.model.plans import Plans
 from cohortsmith.model.trees.planner import Planner
 from cohortsmith.parallel import Threads, Workers
-from cohortsmith.storage.layout import Layout
 from cohortsmith.tuning.search import Budget, Report, Search, Settings
 
 VALIDATION = 0.3

@@ -13,10 +13,10 @@ import pyarrow as pa
 from cohortsmith.columns import names
 from cohortsmith.columns.arrays import Ints
 from cohortsmith.columns.grid import DAY
+from cohortsmith.columns.layout import Field, Layout
 from cohortsmith.evaluation.findings.rates import Counts, Table
 from cohortsmith.evaluation.findings.sample import Sample
 from cohortsmith.evaluation.findings.terms import is_timed
-from cohortsmith.storage.layout import Field, Layout
 from cohortsmith.storage.sql import quoted
 from cohortsmith.study import SUBJECTS
 

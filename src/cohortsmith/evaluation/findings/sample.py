@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from scipy.sparse import csc_array, csr_array
 
 from cohortsmith.columns.arrays import Array, Floats, Ints
+from cohortsmith.columns.labels import table_of
 from cohortsmith.columns.vocabulary import distinct
-from cohortsmith.encoding.labels import table_of
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.evaluation.findings.terms import Terms, values_of
 

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from cohortsmith.columns import names
 from cohortsmith.columns.arrays import Floats, Ints
 from cohortsmith.columns.grid import DAY
-from cohortsmith.encoding.labels import table_of, value_of
-from cohortsmith.storage.layout import Field, Layout
+from cohortsmith.columns.labels import table_of, value_of
+from cohortsmith.columns.layout import Field, Layout
 from cohortsmith.study import SUBJECTS
 
 LEAST_HOLDERS = 20

@@ -9,11 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array, hstack
 
-from cohortsmith.columns.pieces import Tally
+from cohortsmith.columns.histograms import Tally
+from cohortsmith.columns.layout import Field
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.evaluation.privacy.per_subject import per_subject
 from cohortsmith.evaluation.privacy.results import RareValues
-from cohortsmith.storage.layout import Field
 
 EVENTS = "events"
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from cohortsmith.columns.layout import Field
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.evaluation.privacy.per_subject import per_subject
 from cohortsmith.evaluation.privacy.roles import described
-from cohortsmith.storage.layout import Field
 from cohortsmith.storage.sql import literal
 from cohortsmith.study import SUBJECTS
 from cohortsmith.study.study import END

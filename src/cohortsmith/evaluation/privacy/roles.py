@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from cohortsmith.columns.layout import Field, Layout
 from cohortsmith.errors import StudyError, did_you_mean
-from cohortsmith.storage.layout import Field, Layout
 from cohortsmith.study import SUBJECTS
 from cohortsmith.study.privacy import Privacy
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cohortsmith.columns.layout import Kind
 from cohortsmith.evaluation.utility.hellinger import hellinger, shares
 from cohortsmith.evaluation.utility.results import Distribution, Variables
 from cohortsmith.evaluation.utility.samples import (
@@ -17,7 +18,6 @@ from cohortsmith.evaluation.utility.samples import (
     over_splits,
     reference_counts,
 )
-from cohortsmith.storage.layout import Kind
 
 BINS = 20
 BINS_DRAWN = 30

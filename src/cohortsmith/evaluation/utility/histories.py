@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cohortsmith.columns.layout import Field, Kind, Layout
 from cohortsmith.evaluation.utility.distributions import (
     LEVELS_DRAWN,
     Databases,
@@ -26,7 +27,6 @@ from cohortsmith.evaluation.utility.samples import (
     over_splits,
     reference_counts,
 )
-from cohortsmith.storage.layout import Field, Kind, Layout
 from cohortsmith.storage.sql import literal
 
 MAX_SCALES = 8

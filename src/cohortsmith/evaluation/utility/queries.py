@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
+from cohortsmith.columns.layout import Field, Kind
 from cohortsmith.columns.typed import is_text
 from cohortsmith.evaluation.utility.results import QueryKind
-from cohortsmith.storage.layout import Field, Kind
 from cohortsmith.storage.sql import literal, quoted
 
 KINDS: tuple[QueryKind, ...] = ("aggregate", "filter", "filter-aggregate")

@@ -6,11 +6,11 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from cohortsmith.columns.layout import Field, Layout, TableLayout
 from cohortsmith.columns.typed import is_text
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.evaluation.utility.queries import Column, Query
 from cohortsmith.evaluation.utility.query_scores import Answer
-from cohortsmith.storage.layout import Field, Layout, TableLayout
 from cohortsmith.storage.sql import quoted
 from cohortsmith.study import SUBJECTS
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from cohortsmith.columns.layout import Kind
 from cohortsmith.evaluation.findings.results import Findings
-from cohortsmith.storage.layout import Kind
 
 QueryKind = Literal["aggregate", "filter", "filter-aggregate"]
 

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Array, Ints
-from cohortsmith.encoding.encodings import Encodings
-from cohortsmith.encoding.variables import BY_CLASSES, Variable
+from cohortsmith.columns.encodings import Encodings
+from cohortsmith.columns.variables import BY_CLASSES, Variable
 from cohortsmith.model.lstm.rules import Rules
 from cohortsmith.model.plans import Plans
 from cohortsmith.model.trees.step import Summary

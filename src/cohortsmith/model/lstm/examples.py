@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 
 from cohortsmith.columns.arrays import Array, Ints
-from cohortsmith.encoding.variables import Variable
+from cohortsmith.columns.variables import Variable
 from cohortsmith.model.histories import Histories, runs
 from cohortsmith.model.lstm.blueprint import Blueprint
 from cohortsmith.model.lstm.clock import Opening

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cohortsmith.columns.arrays import Array
-from cohortsmith.encoding.variables import Numeric
+from cohortsmith.columns.variables import Numeric
 from cohortsmith.model.lstm.blueprint import Blueprint
 from cohortsmith.model.lstm.clock import ClockHead
 from cohortsmith.model.lstm.features import SPAN_FEATURES, feature_count

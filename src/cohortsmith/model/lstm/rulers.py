@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Floats, Ints
-from cohortsmith.columns.pieces import Pieces, Tally
+from cohortsmith.columns.histograms import Histogram, Tally
 
 
 class Ruler(BaseModel, frozen=True):
@@ -21,7 +21,7 @@ class Ruler(BaseModel, frozen=True):
     def fit(cls, distances: Floats, subjects: Ints, bins: int, min_subjects: int) -> Self:
         known = np.isfinite(distances)
         tally = known.any() and Tally.of(np.round(distances[known], 9), subjects[known], min_subjects)
-        pieces = Pieces.fit(tally, min_subjects, calendar=False) if isinstance(tally, Tally) else None
+        pieces = Histogram.fit(tally, min_subjects, calendar=False) if isinstance(tally, Tally) else None
         if not pieces:  # One bin, which is never open.
             return cls(distances=np.zeros(1), quantiles=np.zeros(1), edges=np.array([0.0, 1.0]))
         reached = np.cumsum(pieces.share)

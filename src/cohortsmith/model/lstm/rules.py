@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Array, Floats, Ints
-from cohortsmith.columns.pieces import Tally
-from cohortsmith.encoding.encodings import Encodings
+from cohortsmith.columns.encodings import Encodings
+from cohortsmith.columns.histograms import Tally
 from cohortsmith.model.draws import shrunk
 from cohortsmith.model.histories import Histories
 from cohortsmith.model.lstm.timing import Timing

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from cohortsmith.columns.arrays import Array, Floats, Ints
-from cohortsmith.encoding.encodings import Encodings
-from cohortsmith.encoding.variables import Numeric
+from cohortsmith.columns.encodings import Encodings
+from cohortsmith.columns.variables import Numeric
 from cohortsmith.model.histories import Histories
 from cohortsmith.model.lstm.rules import ALMOST_NEVER, NEVER, UNHEARD_OF, Rules
 from cohortsmith.model.lstm.timing import Span

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Array, Floats, Ints
+from cohortsmith.columns.encodings import Encodings
 from cohortsmith.columns.grid import Grid
-from cohortsmith.columns.pieces import Tally
-from cohortsmith.encoding.encodings import Encodings
+from cohortsmith.columns.histograms import Tally
 from cohortsmith.model.histories import Histories
 from cohortsmith.model.lstm.rulers import Ruler
 from cohortsmith.model.milestones import index_time

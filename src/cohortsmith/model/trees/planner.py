@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from cohortsmith import progress
 from cohortsmith.columns.arrays import Floats, Ints
-from cohortsmith.encoding.variables import Numeric, Variable
+from cohortsmith.columns.variables import Numeric, Variable
 from cohortsmith.model.milestones import AFTER_INDEX, BY_INDEX, MOST_MILESTONES, PREFIX
 from cohortsmith.model.plans import FIRST, LAST, LENGTH, Plans
 from cohortsmith.model.trees.loners import Loners, extended

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Array, Floats, Ints
-from cohortsmith.encoding.variables import Numeric, Variable
+from cohortsmith.columns.variables import Numeric, Variable
 from cohortsmith.model.draws import pick, stratified_uniforms
 from cohortsmith.model.trees.balancing import balanced
 from cohortsmith.model.trees.exclusions import normalized

@@ -4,10 +4,10 @@ import numpy as np
 from pydantic import BaseModel
 
 from cohortsmith.columns.keys import KeySpace
+from cohortsmith.columns.labels import Labels, table_of
+from cohortsmith.columns.layout import Layout
 from cohortsmith.columns.scales import Scales
-from cohortsmith.encoding.labels import Labels, table_of
-from cohortsmith.encoding.variables import Variable
-from cohortsmith.storage.layout import Layout
+from cohortsmith.columns.variables import Variable
 from cohortsmith.study import SUBJECTS
 
 

@@ -54,7 +54,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Pieces:
+class Histogram:
     """Sorted ranges of ticks, each drawn from evenly. A value that many hold is a piece of its own."""
 
     grid: Grid
