@@ -143,3 +143,16 @@ def test_init_names_the_person_or_takes_the_id(tmp_path):
     assert draft["subjects"]["id"] == "MRD No." and "sbp" in draft["events"]["s"]["columns"]
     with pytest.raises(CohortsmithError, match=r'Did you mean "MRD No\."'):
         cohortsmith.init(tmp_path, id="MRD")
+
+
+def test_a_far_date_of_one_person_is_not_released_as_a_sentinel(tmp_path):
+    rows = stays()
+    rows.loc[rows.diagnosis == "rare 3", "born"] = pd.Timestamp("1899-03-17").date()
+    events = rows[["stay", "born"]].assign(day=1).rename(columns={"born": "noted"})
+    study = {
+        "holdout": 0,
+        "subjects": {"source": "s.csv", "id": "stay", "person": "who", "columns": COLUMNS},
+        "events": {"e": {"source": "e.csv", "time": "day", "columns": {"noted": "date"}}},
+    }
+    folder = generated(write_study(tmp_path, study, {"s.csv": rows, "e.csv": events}))
+    assert not any("1899-03-17" in (folder / f"{name}.csv").read_text() for name in ("subjects", "e"))
