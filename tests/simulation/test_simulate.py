@@ -2,6 +2,7 @@ import duckdb
 import numpy as np
 import pytest
 from lifelines import CoxPHFitter
+from support.claims import structure
 
 from cohortsmith.errors import CohortsmithError
 from cohortsmith.simulation import HAZARD_RATIOS, folder, simulate
@@ -14,7 +15,9 @@ def connect(study_file):
     study, database = load_study(study_file), duckdb.connect()
     for name, table in study.tables.items():
         database.read_parquet(f"{table.source.path}/*.parquet").create_view(name)
-    parts = [f"SELECT patient_id, {t.time} AS day, '{n}' AS kind FROM {n}" for n, t in study.events.items()]
+    parts = [
+        f"SELECT patient_id, {t.time}::DATE AS day, '{n}' AS kind FROM {n}" for n, t in study.events.items()
+    ]
     database.execute(f"CREATE VIEW events AS {' UNION ALL '.join(parts)}")
     return database
 
@@ -91,10 +94,14 @@ def test_codes_are_well_formed_and_long_tailed(claims, table, column, pattern):
     assert counts.n.max() > 30 * counts.n.median()
 
 
-def test_prescriptions_are_refilled_when_they_run_out(claims):
-    gap = "lead(dispensed_on) OVER (PARTITION BY patient_id, atc ORDER BY dispensed_on) - dispensed_on"
-    on_time = f"SELECT abs({gap} - days_supplied) <= 4 AS on_time FROM drugs"
-    assert one(claims, f"SELECT avg(on_time::INTEGER) FROM ({on_time})") > 0.3
+def test_claims_have_the_structure_of_real_ones(study_file):
+    found = structure(study_file.parent)
+    assert found["wrong sex"] == found["wrong age"] == found["once-only codes repeated"] == 0
+    assert found["drugs after their diagnosis"] == 1
+    assert found["chronic codes repeated"] > 0.8 and found["refills on time"] > 0.3
+    assert found["glucose with hba1c"] > 0.8 and found["a subject's own level"] > 0.6
+    assert found["claims at weekends"] < 0.002 < 0.25 < found["drugs at weekends"]
+    assert found["emergencies from noon to six"] > 0.4 and found["influenza in winter"] > 0.65
 
 
 def test_each_lab_test_has_its_own_scale(claims):

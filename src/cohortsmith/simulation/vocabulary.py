@@ -1,22 +1,27 @@
 """The codes, drugs and lab tests that simulated claims draw on, commonest first."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from cohortsmith.simulation.conditions import CONDITIONS, INFLUENZA
 from cohortsmith.simulation.population import Ints
 
 
 class Vocabulary:
     """Values whose frequencies fall off as a power of their rank."""
 
-    def __init__(self, common: str, rare: str = "", *, decay: float = 1.4) -> None:
-        """`rare` holds ranges of three-character categories, such as J40-J47."""
+    def __init__(
+        self, common: str, rare: str = "", *, decay: float = 1.4, reserved: Sequence[str] = ()
+    ) -> None:
+        """`rare` holds ranges of categories, such as J40-J47. No `reserved` value is drawn."""
         tail = np.random.default_rng(0).permutation([code for span in rare.split() for code in _expand(span)])
-        self.values: list[str] = list(dict.fromkeys([*common.split(), *tail.tolist()]))
+        drawn = list(dict.fromkeys([*common.split(), *tail.tolist()]))
+        self.values: list[str] = [*drawn, *reserved]
         self._text = pa.array(self.values)
-        weights = (np.arange(len(self.values)) + 3.0) ** -decay
+        weights = (np.arange(len(drawn)) + 3.0) ** -decay
         self._cumulative = np.cumsum(weights)[:-1] / weights.sum()
 
     def draw(self, size: int | tuple[int, int], rng: np.random.Generator) -> Ints:
@@ -34,23 +39,25 @@ def _expand(span: str) -> list[str]:
 
 
 ATC = Vocabulary(
-    """C10AA05 A02BC02 H03AA01 N02AA05 A10BA02 C09AA05 N02AA01 C08CA01 N06AB10 C10AA07 C07AB02 N05CF01
+    """C10AA05 A02BC02 N02AA05 N02AA01 C08CA01 N06AB10 C10AA07 C07AB02 N05CF01
     M01AE02 C03AA03 N06AX16 N03AX12 N06AB06 C03CA01 N05BA06 N02BE01 N06AB04 A02BC01 N06AX05 C09CA06 B01AC06
-    N05AH04 N06AA09 C07AB07 N06AX21 C09AA04 B01AA03 A10BB09 N06AX12 H02AB07 J01CA04 N03AE01 M04AA01 B01AC04
+    N05AH04 N06AA09 C07AB07 N06AX21 C09AA04 A10BB09 N06AX12 H02AB07 J01CA04 N03AE01 B01AC04
     C09CA07 N06AX11 M01AH01 N02AA03 C10AA01 A02BC03 R03DC03 N06AB03 C09CA03 B01AF02 B01AF01 M05BA04 J01DB01
     J01MA02 C03DA01 A10BH01 C08DB01 N02AX02 M03BX08 M01AB05 C09CA04 C07AB03 N06AB05 C10AX09 A10BK03 J01FA10
     J01XE01 N05AX08 N05AH03 C09AA03 C09AA02 C08CA05 A02BC05 N05BA01 M03BX01 C09CA01 C03BA11 J01AA02 N03AX09
     N03AX14 N03AX11 N06DA02 C01AA05 C07AG02 C07AA05 A03FA03 A04AA01 L04AX03 P01BA02 M04AC01 J05AB11 J01EE01
     N02CC01 N05AX12 N06BA04 N04BA02 N05AN01 N03AG01 N03AF01 N03AB02 C01BD01 C10AA03 C10AB05 A10BK01 A10BB01
     G04BD08 G04BD04 M05BA07 N06AA10 N05BA12 N05CD07 N05BE01 J02AC01 J01FF01 J01MA12 A07EC02 A07EC01 L04AX01
-    H02AB02 H03BB02 B01AE07 B01AC24 C02AC01 C02DB02 C08DA01 N04BC05 N06DX01 N05AH02 N05AD01 L04AD02"""
+    H02AB02 H03BB02 B01AE07 B01AC24 C02AC01 C02DB02 C08DA01 N04BC05 N06DX01 N05AH02 N05AD01 L04AD02""",
+    reserved=[condition.drug for condition in CONDITIONS if condition.drug],
 )
 ICD9 = Vocabulary(
-    """401.9 250.00 724.2 311 300.00 272.4 465.9 715.90 530.81 244.9 496 599.0 427.31 414.00 428.0 493.90
-    780.79 786.50 789.00 729.5 719.46 784.0 780.52 466.0 486 285.9 585.9 274.9 692.9 733.00 278.00 305.1""",
+    """724.2 311 300.00 272.4 465.9 715.90 530.81 496 599.0 414.00 428.0 493.90
+    780.79 786.50 789.00 729.5 719.46 784.0 780.52 466.0 486 285.9 585.9 692.9 733.00 278.00 305.1""",
     """001-018 030-041 050-057 110-118 140-165 170-173 188-208 210-217 240-246 251-255 260-289 290-319
     330-337 340-389 390-398 402-405 410-417 420-438 440-448 451-466 470-478 480-487 490-496 510-537 540-543
     550-553 555-558 564-599 680-686 690-698 700-739 780-799""",
+    reserved=[*(condition.icd9 for condition in CONDITIONS), INFLUENZA],
 )
 ICD10 = Vocabulary(
     """R07.4 R10.4 M54.5 N39.0 J18.9 J44.1 I50.0 A09.9 L03.1 R55 I21.4 F10.0 J06.9 R42 R06.0 E11.9 N17.9
@@ -93,4 +100,6 @@ LAB_TESTS = {
     "crp": LabTest(3.5, 1.1, 0.2, 1),
     "ferritin": LabTest(95, 0.9, 0.05, 0),
 }
+# Tests whose results move together, and how closely: as a subject's levels, and on one day.
+CORRELATED = {("glucose", "hba1c"): 0.8, ("creatinine", "potassium"): 0.5, ("crp", "ferritin"): 0.6}
 LAB_NAMES = Vocabulary(" ".join(LAB_TESTS), decay=0.8)
