@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 SETS = ("ontario", "nafld", "nafld_labs", "eicu")
+CODED_SETS = ("synthea", "diabetes", "eicu", "oncology")
 STUDIES = Path(__file__).parents[1] / "conf/bench"
 
 

@@ -22,13 +22,13 @@ from torch import Tensor, nn
 
 import cohortsmith
 from cohortsmith.model.corpus import Corpus
-from cohortsmith.model.lstm.blueprint import Blueprint
-from cohortsmith.model.lstm.loop import fit
-from cohortsmith.model.lstm.schedule import Schedule
-from cohortsmith.model.lstm.team import Solo, best_device
+from cohortsmith.model.sequence.config import NetworkConfig
 from cohortsmith.parallel import Threads
 from cohortsmith.storage.run_folder import RunFolder
 from cohortsmith.training.fitting import untrained_generator
+from cohortsmith.training.loop import fit
+from cohortsmith.training.process_group import SingleProcess, best_device
+from cohortsmith.training.schedule import Schedule
 
 FULL = {"rows": 10_000_000, "hidden": 648, "batch_events": 32_768, "steps": 360, "histories": 256}
 TINY = {"rows": 60_000, "hidden": 32, "batch_events": 512, "steps": 30, "histories": 8}
@@ -84,10 +84,12 @@ def plain_rate(corpus: Corpus, hidden: int, histories: int, steps: int, device: 
     return sum(int((batch[0] != PADDING).sum()) for batch in batches[warm_up:]) / seconds
 
 
-def our_rate(blueprint: Blueprint, corpus: Corpus, schedule: Schedule, device: torch.device) -> float:
+def our_rate(config: NetworkConfig, corpus: Corpus, schedule: Schedule, device: torch.device) -> float:
     """From the first validation to the last, which leaves out warming up."""
     times: list[float] = []
-    _, checks = fit(blueprint, corpus, schedule, Solo(device=device), lambda _: times.append(now(device)))
+    _, checks = fit(
+        config, corpus, schedule, SingleProcess(device=device), lambda _: times.append(now(device))
+    )
     return (checks[-1].events - checks[0].events) / (times[-1] - times[0])
 
 
@@ -113,7 +115,12 @@ def main() -> None:
         cohortsmith.prepare(study, run)
         generator, corpus = untrained_generator(study, RunFolder.open(run).prepared, Threads())
         with torch.profiler.profile() if arguments.profile else nullcontext() as profile:
-            ours = our_rate(generator.blueprint, corpus, Schedule.of(study.model, corpus, 0), device)
+            ours = our_rate(
+                generator.lstm.config,
+                corpus,
+                Schedule.of(study.model, corpus, generator.lstm.config.sizes, 0),
+                device,
+            )
         plain = plain_rate(corpus, size["hidden"], size["histories"], min(size["steps"], 60), device)
     if profile:
         order = "self_device_time_total" if device.type == "cuda" else "self_cpu_time_total"

@@ -127,17 +127,11 @@ def test_tens_of_thousands_of_codes(tmp_path):
     assert len(made) > 10_000 and made <= {*codes, "(other)"}
 
 
-def test_too_many_columns_or_labels_are_refused_before_training(tmp_path):
+def test_too_many_columns_are_refused_before_training(tmp_path):
     study = study_of()
     study["subjects"]["columns"] = {f"c{n}": "number" for n in range(2001)}
     with pytest.raises(StudyError, match="limit of 2,000"):
         cohortsmith.load_study(write_study(tmp_path, study, {}))
-    rows = {"id": np.arange(12_000) % 100, "day": np.zeros(12_000), "kind": np.arange(12_000) // 20}
-    study = write_study(
-        tmp_path, study_of(time="day", labels="kind"), {"people.csv": PEOPLE, "rows.csv": rows}
-    )
-    with pytest.raises(StudyError, match="at most 500"):
-        cohortsmith.check(study, tmp_path / "run")
 
 
 @pytest.mark.parametrize("missing", [0.4, 0.005])

@@ -144,7 +144,7 @@ def test_sentinels_are_kept_and_nothing_near_them_is_invented(tmp_path):
         },
     }
     events = {"id": np.arange(count) // 4, "day": starts, "end": ends}
-    file = write_study(tmp_path, study, {"p.parquet": people, "e.parquet": events})
+    file = write_study(tmp_path, study, {"p.parquet": people, "e.parquet": events}, steps=60)
     cohortsmith.run(file, tmp_path / "run", until="report", subjects=2000)
     subjects, rows = (read(tmp_path / "run/confidential/candidate", name) for name in ("subjects", "e"))
     shares = [(rows.end == OPEN).mean(), (rows.end == UNKNOWN).mean(), rows.end.isna().mean()]

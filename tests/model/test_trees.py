@@ -8,9 +8,9 @@ from scipy.stats import chi2_contingency
 from cohortsmith.columns.scales import Scales
 from cohortsmith.columns.variables import Categorical, Numeric
 from cohortsmith.columns.vocabulary import Vocabulary
-from cohortsmith.model.draws import pick, shrunk, stratified_uniforms
-from cohortsmith.model.plans import Plans
-from cohortsmith.model.trees.planner import Planner
+from cohortsmith.model.plan.draws import pick, shrunk, stratified_uniforms
+from cohortsmith.model.plan.planner import Planner
+from cohortsmith.model.plan.plans import Plans
 from cohortsmith.parallel import Threads
 
 
@@ -28,7 +28,9 @@ def redrawn(dates=(), **columns):
             vocabulary = Vocabulary(values=list(map(str, range(values.max() + 1))))
             variables.append(Categorical(table="", slot=slot, vocabulary=vocabulary))
             real.classes[slot] = values
-    drawn = Planner.fit(variables, real, dates, 0, Threads()).draw(count, np.random.default_rng(0))
+    drawn = Planner.fit(variables, real, {date: {} for date in dates}, 0, Threads()).draw(
+        count, np.random.default_rng(0)
+    )
     return drawn.classes | drawn.values
 
 

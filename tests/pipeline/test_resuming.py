@@ -44,7 +44,7 @@ def test_a_killed_run_leaves_no_table_and_resumes_to_the_same_ones(finished, tmp
     study, run = finished / "study.yaml", tmp_path / "run"
     for target, survives, left in (
         ("cohortsmith.preparation.histories.write_file", 0, []),
-        ("cohortsmith.model.lstm.team.Solo.save_checkpoint", 1, ["prepared"]),
+        ("cohortsmith.training.process_group.SingleProcess.save_checkpoint", 1, ["prepared"]),
         ("cohortsmith.sources.write", 1, ["model", "prepared"]),
     ):
         died = subprocess.run([sys.executable, "-c", DIES, study, run, target, str(survives)])

@@ -24,7 +24,7 @@ from cohortsmith.model.generator import Generator
 from cohortsmith.pipeline import identities
 from cohortsmith.storage.files import checksums, locate
 
-FORMAT_1 = "5aced0a"
+COMMITS = {1: "5aced0a", 2: "2f9be6b"}
 
 
 def small_study(folder, source="p.csv"):
@@ -192,17 +192,18 @@ def test_ctrl_c_ends_prepare(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_run_folder_of_format_1_keeps_its_release_reports_and_model(tmp_path):
-    archive = subprocess.run(["git", "archive", FORMAT_1, "src"], cwd=ROOT, capture_output=True)
+@pytest.mark.parametrize("version", COMMITS)
+def test_an_earlier_run_folder_keeps_its_release_reports_and_model(tmp_path, version):
+    archive = subprocess.run(["git", "archive", COMMITS[version], "src"], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"needs commit {FORMAT_1} in the git history")
+        pytest.skip(f"needs commit {COMMITS[version]} in the git history")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(tmp_path / "old", filter="data")
     study, out = hospital(tmp_path), tmp_path / "run"
     command = [sys.executable, "-m", "cohortsmith", "run", study, "--out", out, "--accept-unproven"]
     subprocess.run(command, env=os.environ | {"PYTHONPATH": str(tmp_path / "old/src")}, check=True)
     confidential = out / "confidential"
-    assert json.loads((confidential / "model/manifest.json").read_text())["format"] == 1
+    assert json.loads((confidential / "model/manifest.json").read_text())["format"] == version
     before = {folder.name: checksums(locate(folder)) for folder in (out / "release", *confidential.iterdir())}
     reports = {file.name: file.read_bytes() for file in confidential.glob("report.*")}
 
@@ -211,7 +212,7 @@ def test_a_run_folder_of_format_1_keeps_its_release_reports_and_model(tmp_path):
     for name in ("release", "model", "candidate"):
         assert checksums(locate(confidential / f"superseded/{name}-1")) == before[name]
     assert {file.name: file.read_bytes() for file in confidential.glob("superseded/report-1/*")} == reports
-    assert Generator.load(locate(confidential / "superseded/model-1")).subjects == len(
+    assert Generator.load(locate(confidential / "model")).subjects == len(
         pd.read_csv(out / "release/subjects.csv")
     )
     assert checksums(locate(confidential / "candidate")) != before["candidate"]

@@ -77,8 +77,12 @@ def test_the_published_preset_is_the_same_model_with_other_settings(tmp_path):
         study.read_text().partition("model:")[0] + "model: {preset: published, max_steps: 2, max_events: 12}"
     )
     trained = cohortsmith.train(study, tmp_path / "run")
-    assert trained["sizes"] == {"hidden": 648, "layers": 1, "embedding": 29, "dropout": 0, "repeats": False}
+    assert trained["sizes"] == {"hidden": 648, "layers": 1, "embedding": 29, "dropout": 0}
     assert trained["schedule"]["learning_rate"] == 8.98e-6 and not trained["schedule"]["cooling"]
     generator = Generator.load(RunFolder(locate(tmp_path / "run")).model)
-    assert generator.lstm.rules.lengths[1] <= 12 and trained["schedule"]["optimizer"] == "adam"
+    assert (
+        generator.lstm.config.encoder.contexts.outliner.longest <= 12
+        and not generator.lstm.config.terms.pairs
+    )
+    assert trained["schedule"]["optimizer"] == "adam"
     assert cohortsmith.generate(study, tmp_path / "run")["rows"]["stays"] > 0

@@ -38,47 +38,47 @@ class CountsPickling:
         return (list, ([7] * 50,))
 
 
-def summed_gradients(blueprint, corpus, team, steps=8):
-    """The team's gradient, events and loss on each of the first batches, and this worker's own events."""
+def summed_gradients(config, corpus, group, steps=8):
+    """The group's gradient, events and loss on each of the first batches, and this worker's own windows."""
     import itertools
 
     import torch
 
-    from cohortsmith.model.lstm.batches import Batcher
-    from cohortsmith.model.lstm.lanes import lanes_for
-    from cohortsmith.model.lstm.loop import accumulate
-    from cohortsmith.model.lstm.network import Network
-    from cohortsmith.model.lstm.optimizer import Optimizer
+    from cohortsmith.model.sequence.network import Network
+    from cohortsmith.training.batches import Batcher
+    from cohortsmith.training.loop import accumulate
+    from cohortsmith.training.micro_batches import micro_batches
+    from cohortsmith.training.optimizer import Optimizer
 
     torch.manual_seed(0)
-    steady = blueprint.sizes.model_copy(update={"dropout": 0})
-    network = Network(blueprint.model_copy(update={"sizes": steady})).to(team.device)
-    optimizer = Optimizer(network, 0)
+    steady = config.sizes.model_copy(update={"dropout": 0})
+    network = Network(config.model_copy(update={"sizes": steady})).to(group.device)
+    optimizer = Optimizer(network, 0, {})
     # Heads start at zero, which would leave everything below them with no gradient.
-    optimizer.load(optimizer.weights() + 0.05 * torch.randn_like(optimizer.weights()))
+    optimizer.load(optimizer.weights() + 0.01 * torch.randn_like(optimizer.weights()))
     totals, own = [], []
-    # A small batch holds one history, so the second worker has no rows. A large one is shared.
+    # A small batch holds one window, so the second worker has no rows. A large one is shared.
     streams = [
-        Batcher(blueprint, corpus, team.device, size).training(0, team.rank, team.size) for size in (40, 600)
+        Batcher(config.encoder, corpus, size).training(0, group.rank, group.size) for size in (1, 2400)
     ]
     for batch in itertools.chain(*(itertools.islice(stream, steps) for stream in streams)):
-        with lanes_for(600 // team.size, steady.hidden, team.device) as lanes:
-            accumulate(network, optimizer, batch, team, lanes)
+        with micro_batches(2400 // group.size, steady.hidden, group.device) as parts:
+            accumulate(network, optimizer, batch, group, parts)
         totals.append(optimizer.totals.numpy().copy())
-        own.append(len(batch.window))
+        own.append(len(batch.windows))
         optimizer.totals.zero_()
     return totals, own
 
 
-def fit_and_die_once(blueprint, corpus, schedule, folder, team):
+def fit_and_die_once(config, corpus, schedule, folder, group):
     """Rank 1 is killed after the second check. Rank 0 logs each check that it reaches."""
-    from cohortsmith.model.lstm.loop import fit
+    from cohortsmith.training.loop import fit
 
     def on_check(check):
-        if team.rank == 0:
+        if group.rank == 0:
             with (folder / "steps").open("a") as log:
                 print(check.step, file=log)
         elif check.step == 2 * schedule.steps_between_checks:
             die_once(folder, 2)
 
-    return fit(blueprint, corpus, schedule, team, on_check)
+    return fit(config, corpus, schedule, group, on_check)

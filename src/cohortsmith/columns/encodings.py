@@ -1,14 +1,19 @@
 """All that `prepare` learns from the training subjects."""
 
+from functools import cached_property
+
 import numpy as np
 from pydantic import BaseModel
 
+from cohortsmith.columns.arrays import Ints
 from cohortsmith.columns.keys import KeySpace
 from cohortsmith.columns.labels import Labels, table_of
 from cohortsmith.columns.layout import Layout
 from cohortsmith.columns.scales import Scales
 from cohortsmith.columns.variables import Variable
 from cohortsmith.study import SUBJECTS
+
+MOST_CLOSING = 64
 
 
 class Follower(BaseModel, frozen=True):
@@ -57,6 +62,38 @@ class Encodings(BaseModel, frozen=True):
         """Which labels have no time of their own, but their visit's."""
         links = (self.links.get(table_of(name)) for name in self.labels.names)
         return np.array([bool(link and not link.timed) for link in links], dtype=bool)
+
+    def timed_by(self, table: str) -> str:
+        """The table whose time its rows have: itself, or a visit's."""
+        link = self.links.get(table)
+        return self.timed_by(link.parent) if link and not link.timed else table
+
+    @property
+    def visits_with_untimed_rows(self) -> set[str]:
+        return {self.timed_by(table) for table, link in self.links.items() if not link.timed}
+
+    @cached_property
+    def closing(self) -> Ints:
+        """The labels that close a history, in the order that they come at its last time."""
+        index, tied = (
+            {name: label for label, name in enumerate(self.labels.names)},
+            self.visits_with_untimed_rows,
+        )
+        found = [
+            name
+            for name in self.layout.closing
+            if name in index and self.timed_by(table_of(name)) not in {*tied, SUBJECTS}
+        ]
+        declared = np.flatnonzero(self.labels.of_table(SUBJECTS))
+        return np.array([*(index[name] for name in found[-MOST_CLOSING:]), *declared], dtype=np.int64)
+
+    def label_of_ending(self, endings: Ints) -> Ints:
+        """From a plan's classes; -1 where no label closes the history."""
+        return np.append([-1, -1], self.closing)[endings]
+
+    @property
+    def baseline_dates(self) -> list[str]:
+        return [field.slot for field in self.layout.baseline if field.role == "date"]
 
     @property
     def attributes(self) -> list[Variable]:

@@ -48,6 +48,18 @@ class Grid:
         step = np.gcd.reduce(whole, initial=DAY if calendar else 18_000_000) if whole.any() else 1
         return cls(np.array([step, 0, 10.0**digits, 0, 0], dtype=float))
 
+    @classmethod
+    def whole(cls) -> Self:
+        return cls(np.array([1.0, 0, 1, 0, 0]))
+
+    @property
+    def spacing(self) -> float:
+        """About the distance from one tick to the next."""
+        return float(np.ptp(self.at(np.array([0.0, 12])))) / 12
+
+    def holds(self, values: Floats) -> np.ndarray:
+        return np.abs(self.at(self.nearest(values)) - values) <= SLACK * np.abs(values)
+
     def __getitem__(self, rows: np.ndarray) -> "Grid":
         return Grid(self.terms[rows])
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from cohortsmith.columns.arrays import Floats, Ints
+from cohortsmith.columns.arrays import Array, Floats, Ints
 from cohortsmith.columns.grid import Grid
 from cohortsmith.columns.smoothing import smoothed
 
@@ -33,17 +33,13 @@ class Tally:
         distinct, cell, rows = np.unique(values, return_inverse=True, return_counts=True)
         new_holder = (np.diff(cell, prepend=-1) != 0) | (np.diff(subjects, prepend=0) != 0)
 
-        def reach(direction: int) -> float:
-            firsts = np.sort(np.unique(subjects[::direction], return_index=True)[1])
-            return values[::direction][firsts[min_subjects - 1]] if len(firsts) >= min_subjects else np.nan
-
         return cls(
             distinct,
             distinct,
             rows.astype(float),
             np.bincount(cell, new_holder).astype(float),
-            reach(1),
-            reach(-1),
+            -reached(-values, subjects, min_subjects),
+            reached(values, subjects, min_subjects),
         )
 
     @property
@@ -63,11 +59,13 @@ class Histogram:
     share: Floats
 
     @classmethod
-    def fit(cls, tally: Tally, min_subjects: int, *, calendar: bool) -> Self | None:
+    def fit(
+        cls, tally: Tally, min_subjects: int, *, calendar: bool = False, grid: Grid | None = None
+    ) -> Self | None:
         """None when too few subjects hold values for any to be safe."""
         if not tally.floor <= tally.ceiling:
             return None
-        grid = Grid.fit(np.append(tally.low, tally.high), np.tile(tally.rows, 2), calendar=calendar)
+        grid = grid or Grid.fit(np.append(tally.low, tally.high), np.tile(tally.rows, 2), calendar=calendar)
         bottom, top = grid.ceil(np.array(tally.floor)), grid.floor(np.array(tally.ceiling))
         if bottom > top:
             return None
@@ -101,6 +99,13 @@ class Histogram:
         even = np.floor(count * (middle + stretch_tails(middle)) / 2)
         alone = (self.first == self.last) & ((self.share >= 0.5 / count) | (self.grid.at(self.first) == 0))
         return np.cumsum((np.diff(even, prepend=-1) != 0) | alone | np.append(False, alone[:-1]))
+
+
+def reached(values: Array, subjects: Ints, min_subjects: int) -> float:
+    """The highest value that so many subjects reach; NaN when they are too few."""
+    order = np.argsort(-values, kind="stable")
+    firsts = np.sort(np.unique(subjects[order], return_index=True)[1])
+    return values[order[firsts[min_subjects - 1]]] if len(firsts) >= min_subjects else np.nan
 
 
 def stretch_tails(quantiles: Floats) -> Floats:

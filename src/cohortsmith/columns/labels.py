@@ -66,7 +66,11 @@ class Labels(BaseModel, frozen=True):
 
     def of_table(self, table: str) -> np.ndarray:
         """Which labels are a table's."""
-        return np.array([table_of(name) == table for name in self.names], dtype=bool)
+        return self._tables == table
+
+    @cached_property
+    def _tables(self) -> np.ndarray:
+        return np.array([table_of(name) for name in self.names], dtype=str)
 
     @cached_property
     def _indices(self) -> dict[str | None, int]:

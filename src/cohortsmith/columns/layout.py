@@ -101,6 +101,11 @@ class TableLayout(BaseModel, frozen=True):
         markers = [field.marker for field in self.fields if field.marker]
         return [field for field in self.fields if field.role not in structure] + markers
 
+    @property
+    def ordered(self) -> bool:
+        """Whether a column gives the order of its rows."""
+        return any(field.role == "order" or field.ordering for field in self.fields)
+
     def named(self, name: str) -> Field:
         return next(field for field in self.fields if field.name == name)
 

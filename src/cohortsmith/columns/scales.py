@@ -86,7 +86,11 @@ class Scales(BaseModel, frozen=True):
 
     def decode(self, classes: Ints, groups: Ints, uniforms: Floats) -> Floats:
         """The value that lies `uniforms` of the way through each bin; NaN for class 0."""
-        values = np.full(len(classes), np.nan)
+        return self.pieces(classes, groups, uniforms)[1]
+
+    def pieces(self, classes: Ints, groups: Ints, uniforms: Floats) -> Floats:
+        """[3, rows]: that value, between the ends of the histogram's piece that it lies in."""
+        values = np.full((3, len(classes)), np.nan)
         known = np.flatnonzero(classes)
         if len(known):
             scale = np.searchsorted(self.groups, groups[known])
@@ -95,8 +99,17 @@ class Scales(BaseModel, frozen=True):
             within = (uniforms[known] - self._within_bins[piece].imag) / self._share_of_bin[piece]
             width = self.last[piece] - self.first[piece]
             ticks = self.first[piece] + np.minimum(np.floor(within * (width + 1)), width)
-            values[known] = Grid(self.grids)[scale].at(ticks)
+            values[:, known] = Grid(self.grids)[scale].at(
+                np.array([self.first[piece], ticks, self.last[piece]])
+            )
         return values
+
+    def contains(self, values: Floats, groups: Ints) -> np.ndarray:
+        """Whether each could be drawn. The groups must have scales."""
+        if not len(values):
+            return np.zeros(0, dtype=bool)
+        (low, high), grid = self.bounds(groups), self.grid(groups)
+        return grid.holds(values) & (low <= values) & (values <= high)
 
     def grid(self, groups: Ints) -> Grid:
         return Grid(self.grids)[np.searchsorted(self.groups, groups)]

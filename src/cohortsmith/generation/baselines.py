@@ -14,7 +14,7 @@ from cohortsmith.columns.typed import from_text, to_doubles
 from cohortsmith.columns.variables import Categorical, Numeric, Variable, encode
 from cohortsmith.errors import StudyError
 from cohortsmith.model.generator import Generator
-from cohortsmith.model.plans import Plans
+from cohortsmith.model.plan.plans import Plans
 from cohortsmith.sources import Expected
 
 KEY = "--baseline"

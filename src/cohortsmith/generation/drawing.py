@@ -33,8 +33,8 @@ def _histories(generator: Generator, shard: Shard, rng: np.random.Generator) -> 
     if not generator.lstm:
         return None
     # A flat table never pays for importing torch.
-    from cohortsmith.model.lstm.network import Network, threads
-    from cohortsmith.model.lstm.sampler import sample
+    from cohortsmith.model.sequence.network import Network, threads
+    from cohortsmith.model.sequence.sampler import sample
 
     with threads(1):
-        return sample(Network.restored(generator.blueprint, generator.lstm.weights), shard.plans, rng)
+        return sample(Network.restored(generator.lstm.config, generator.lstm.weights), shard.plans, rng)

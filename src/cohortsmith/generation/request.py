@@ -12,7 +12,7 @@ from cohortsmith.generation.finishing import Finisher, compute
 from cohortsmith.generation.shaping import Shaper
 from cohortsmith.generation.shards import Shard
 from cohortsmith.model.generator import Generator
-from cohortsmith.model.plans import Plans
+from cohortsmith.model.plan.plans import Plans
 from cohortsmith.parallel import Workers
 from cohortsmith.study import SUBJECTS
 

@@ -18,7 +18,7 @@ from cohortsmith.generation.orders import counted, rising
 from cohortsmith.generation.shards import Shard
 from cohortsmith.generation.visits import NO_VISIT, Visits, attach
 from cohortsmith.model.histories import Histories
-from cohortsmith.model.plans import LAST
+from cohortsmith.model.plan.plans import ENDING, LAST
 from cohortsmith.study import SUBJECTS
 
 
@@ -69,9 +69,10 @@ class Shaper:
         plans, labels = shard.plans, self.encodings.labels
         time, ending = np.full(plans.count, np.nan), np.full(plans.count, len(labels))
         if LAST in plans.values:
-            closed = (plans.length > 0) & labels.of_table(SUBJECTS)[plans.last_label]
+            label = self.encodings.label_of_ending(plans.classes[ENDING])
+            closed = (plans.length > 0) & np.append(labels.of_table(SUBJECTS), False)[label]
             time = np.where(closed, plans.values[LAST], time)
-            ending = np.where(closed, plans.last_label, ending)
+            ending = np.where(closed, label, ending)
         status = pa.array([*map(value_of, labels.names), self.encodings.open_status], pa.string()).take(
             ending
         )

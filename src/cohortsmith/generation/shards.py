@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from cohortsmith.columns.arrays import Ints
-from cohortsmith.model.plans import Plans
+from cohortsmith.model.plan.plans import Plans
 
 SHARD_EVENTS = 1_000_000
 LONG_HISTORY = 1_500  # Shards of longer ones are up to four times larger, so that a step has many subjects.
@@ -31,8 +31,8 @@ class Shards:
 
     @cached_property
     def size(self) -> tuple[int, int]:
-        """The subjects, and the events planned. A few of those may be dropped."""
-        sizes = [(plans.count, int(plans.length.sum())) for plans in self._blocks()]
+        """The subjects, and the most events that they can have."""
+        sizes = [(plans.count, int(plans.budget.sum())) for plans in self._blocks()]
         return sum(count for count, _ in sizes), sum(events for _, events in sizes)
 
     def __iter__(self) -> Iterator[Shard]:
@@ -50,7 +50,7 @@ class Shards:
             ):
                 own = plans[np.sort(members)]
                 yield Shard(number, own, subjects + np.sort(members), events)
-                number, events = number + 1, events + int(own.length.sum())
+                number, events = number + 1, events + int(own.budget.sum())
             subjects += plans.count
 
     def _blocks(self) -> Iterator[Plans]:

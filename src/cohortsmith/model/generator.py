@@ -12,18 +12,16 @@ from upath import UPath
 from cohortsmith.columns.arrays import Array
 from cohortsmith.columns.encodings import Encodings
 from cohortsmith.errors import CohortsmithError
-from cohortsmith.model.lstm.blueprint import Blueprint, Sizes
-from cohortsmith.model.lstm.rules import Rules
-from cohortsmith.model.lstm.settling import settled
-from cohortsmith.model.plans import FIRST, LAST, LENGTH, Plans
-from cohortsmith.model.trees.planner import Planner
+from cohortsmith.model.plan.outlines import with_ends
+from cohortsmith.model.plan.planner import Planner
+from cohortsmith.model.plan.plans import Plans
+from cohortsmith.model.sequence.config import NetworkConfig
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Lstm(BaseModel, frozen=True):
-    rules: Rules
-    sizes: Sizes
+    config: NetworkConfig
     weights: dict[str, Array] = {}
 
 
@@ -36,19 +34,14 @@ class Generator(BaseModel, frozen=True):
     lstm: Lstm | None = None
     """None when there are no histories."""
 
-    @property
-    def blueprint(self) -> Blueprint:
-        assert self.lstm
-        # The network reads a plan's times and length at each event, from where the subject then stands.
-        steps = (step for step in self.planner.steps if step.variable.slot not in (FIRST, LAST, LENGTH))
-        given = {step.variable.slot: step.summary for step in steps}
-        return Blueprint(encodings=self.encodings, rules=self.lstm.rules, sizes=self.lstm.sizes, given=given)
-
     def plans(self, count: int, rng: np.random.Generator, given: Plans | None = None) -> Plans:
         plans = self.planner.draw(count, rng, given)
         if self.lstm:
-            plans = self.planner.reordered(settled(plans, self.lstm.rules, rng))
+            plans = self.planner.reordered(with_ends(plans, self.encodings))
         return replace(plans, values=plans.values | given.values) if given else plans
+
+    def with_lstm(self, config: NetworkConfig, weights: dict[str, Array] | None = None) -> Self:
+        return self.model_copy(update={"lstm": Lstm(config=config, weights=weights or {})})
 
     def save(self, folder: UPath) -> None:
         arrays: dict[str, Any] = {}
@@ -62,5 +55,7 @@ class Generator(BaseModel, frozen=True):
         description = json.loads((folder / "model.json").read_bytes())
         if description["format"] > FORMAT:
             raise CohortsmithError(f"{folder} was written by a newer cohortsmith. Upgrade to open it.")
+        if description["format"] < FORMAT:
+            raise CohortsmithError(f"{folder} holds an earlier kind of model. Remove it, and train again.")
         arrays = safetensors.numpy.load((folder / "model.safetensors").read_bytes())
         return cls.model_validate(description, context=arrays)

@@ -30,11 +30,11 @@ class Histories:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Without their attributes."""
         subject, label, time = (
             np.concatenate([getattr(part, name) for part in parts]) for name in ("subject", "label", "time")
         )
-        return cls(subject, label, time, {})
+        classes = {slot: np.concatenate([part.classes[slot] for part in parts]) for slot in parts[0].classes}
+        return cls(subject, label, time, classes)
 
     def __len__(self) -> int:
         return len(self.subject)
@@ -52,43 +52,28 @@ class Histories:
     def lengths(self) -> Ints:
         return np.diff(self.starts, append=len(self))
 
+    @property
+    def ends(self) -> Ints:
+        """Each history's last event."""
+        return self.starts + self.lengths - 1
+
     @cached_property
     def owner(self) -> Ints:
         """Which history each event is in, from 0."""
         return np.repeat(np.arange(len(self.starts)), self.lengths)
 
     @cached_property
-    def position(self) -> Ints:
-        return np.arange(len(self)) - self.starts[self.owner]
+    def opens(self) -> np.ndarray:
+        """Whether an event is its subject's first at that time."""
+        return (np.diff(self.owner, prepend=-1) != 0) | (np.diff(self.time, prepend=0) != 0)
 
-    @property
-    def ends(self) -> Ints:
-        """Each history's last event."""
-        return self.starts + self.lengths - 1
-
-    @property
-    def inner(self) -> np.ndarray:
-        """Whether an event is neither first nor last, so that no plan gives its time."""
-        return (self.position > 0) & (self.position < self.lengths[self.owner] - 1)
-
-    @property
-    def now(self) -> Floats:
-        """The time reached before each event."""
-        return self.previous(self.time, self.time[self.starts])
-
-    def time_of_same_label(self) -> Floats:
-        """When the subject last had each event's label; NaN if never."""
-        kind = self.owner * (self.label.max(initial=0) + 1) + self.label
-        order = np.argsort(kind, kind="stable")
-        times = np.full(len(self), np.nan)
-        times[order[1:]] = np.where(np.diff(kind[order]) == 0, self.time[order[:-1]], np.nan)
-        return times
-
-    def previous(self, values: np.ndarray, initial: float | np.ndarray) -> np.ndarray:
-        """The value at the event before; `initial` at a history's first."""
-        shifted = np.roll(values, 1, axis=0)
-        shifted[self.starts] = initial
-        return shifted
+    def recurrences(self, kinds: Ints) -> tuple[Ints, Floats]:
+        """The events whose subject has the same kind again at a later time, and how much later."""
+        series = self.owner * (kinds.max(initial=0) + 1) + kinds
+        order = np.argsort(series, kind="stable")
+        gaps = np.diff(self.time[order])
+        again = (np.diff(series[order]) == 0) & (gaps > 0)
+        return order[:-1][again], gaps[again]
 
     def only(self, histories: Ints) -> "Histories":
         return self[runs(self.starts[histories], self.lengths[histories])]
@@ -97,3 +82,10 @@ class Histories:
 def runs(starts: Ints, lengths: Ints) -> Ints:
     """The ranges of these starts and lengths, end to end."""
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+def person_weights(people: Ints, kinds: Ints) -> Floats:
+    """Weights of rows, such that each person's rows of each kind add up to 1."""
+    person, kind = (np.unique(each, return_inverse=True)[1] for each in (people, kinds))
+    _, cell, counts = np.unique(person * len(kinds) + kind, return_inverse=True, return_counts=True)
+    return 1 / counts[cell]

@@ -7,11 +7,11 @@ from cohortsmith.storage.run_folder import FORMAT, RunFolder, Stage
 
 
 def migrate(run: RunFolder) -> None:
-    """From format 1, whose tables were drawn wrongly. Its results are kept, and made again."""
+    """Formats 1 and 2 hold an earlier generator. Its results are kept, and made again."""
     if run.format < FORMAT:
         withdraw(run)
         for folder in (run.model, run.candidate):
             if Stage(folder).manifest():
                 move(folder, vacant(run, folder.name))
         run.stamp()
-        progress.note(f"This run folder is from cohortsmith 0.1.0. What it held is kept in {run.superseded}.")
+        progress.note(f"This run folder is from an earlier version. What it held is in {run.superseded}.")

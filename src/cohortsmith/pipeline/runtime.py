@@ -12,7 +12,7 @@ from cohortsmith.errors import CohortsmithError
 from cohortsmith.parallel import Threads, Workers
 from cohortsmith.parallel.ray_cluster import LOCAL, connected
 from cohortsmith.storage.files import local_scratch
-from cohortsmith.training.crew import BACKENDS, Crew
+from cohortsmith.training.scaling import BACKENDS, ScalingConfig
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,12 @@ class Runtime:
         with connected(self._address, local_scratch(scratch)):
             from cohortsmith.parallel.ray_tasks import ray_tasks
 
-            if self._address == LOCAL and (crew := self.crew(scratch)):
-                crew.check_fits()  # A cluster may yet grow, but this machine will not.
+            if self._address == LOCAL and (scaling := self.scaling(scratch)):
+                scaling.check_fits()  # A cluster may yet grow, but this machine will not.
             with ray_tasks(scratch) as workers:
                 yield workers
 
-    def crew(self, scratch: UPath) -> Crew | None:
+    def scaling(self, scratch: UPath) -> ScalingConfig | None:
         """Who trains the LSTM, once started. None for this process."""
         if not self._address:
             return None
@@ -69,7 +69,7 @@ class Runtime:
         gpus = 0 if self.trainers else self.gpus or int(ray.cluster_resources().get("GPU", 0))
         size = gpus or self.trainers or int(bool(self.backend))
         backend = self.backend or ("horovod" if find_spec("horovod") else "ddp")
-        return Crew(size, bool(gpus), backend, scratch) if size else None
+        return ScalingConfig(size, bool(gpus), backend, scratch) if size else None
 
 
 LAPTOP = Runtime()

@@ -27,7 +27,7 @@ def trained(job: Job) -> Summary:
             run.prepared,
             checkpoints / "latest.safetensors",
             job.workers,
-            job.runtime.crew(run.scratch),
+            job.runtime.scaling(run.scratch),
         )
         generator.save(run.model)
         return summary

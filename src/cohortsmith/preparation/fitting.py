@@ -27,7 +27,7 @@ from cohortsmith.study import SUBJECTS
 from cohortsmith.study.columns import Code, Follows
 
 BASELINE_BINS, ATTRIBUTE_BINS = 96, 32
-MOST_LABELS, MOST_VALUES = 500, 1_000_000
+MOST_VALUES = 1_000_000
 # A scale's shape is clear from this many rows and subjects, and a range read from a sample is only narrower.
 SAMPLE_ROWS, SAMPLE_SUBJECTS = 500_000, 20_000
 LABEL, TIME, STATUS = "label", "time", "status"  # Facts that are not columns. No slot has these names.
@@ -64,14 +64,7 @@ class Fitter:
 
     @cached_property
     def labels(self) -> Labels:
-        labels = Labels.fit(self.held(LABEL), self.least)
-        if len(labels) > MOST_LABELS:
-            table = Counter(map(table_of, labels.names)).most_common(1)[0][0]
-            cause = f"the study has {len(labels):,} labels, and at most {MOST_LABELS} are possible."
-            raise StudyError(
-                f"{self.study.key_of(table)}.labels", f"{cause} List the column as a category instead."
-            )
-        return labels
+        return Labels.fit(self.held(LABEL), self.least)
 
     @cached_property
     def vocabularies(self) -> dict[str, Vocabulary]:

@@ -15,7 +15,7 @@ from cohortsmith.errors import CohortsmithError
 from cohortsmith.storage.files import checksum, files_in, locate, remove, write_whole
 from cohortsmith.storage.prepared import Prepared
 
-FORMAT = 2
+FORMAT = 3
 MARKER = "cohortsmith.json"
 NEWER = "was written by a newer cohortsmith. Upgrade to open it."
 

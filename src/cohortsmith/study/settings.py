@@ -18,8 +18,8 @@ PUBLISHED = {
     "batch_subjects": 256,
     "epochs": 50,
     "max_events": 1000,
-    "milestones": False,
-    "repeats": False,
+    "window": 2000,
+    "direct_terms": False,
 }
 
 
@@ -54,10 +54,10 @@ class ModelSettings(Section):
     """Baseline columns that the trees draw first, in this order."""
     max_events: PositiveInt | None = None
     """Leave subjects with more events out of training."""
-    milestones: bool = True
-    """Whether the trees plan which labels a history has."""
-    repeats: bool = True
-    """Whether an attribute may repeat one of the subject's own values, besides being drawn afresh."""
+    window: PositiveInt = 32
+    """The steps that the LSTM reads before it starts afresh. It is always told what the subject has had."""
+    direct_terms: bool = True
+    """Whether pairs, such as a diagnosis and a drug, get weights of their own beside the LSTM."""
 
     @model_validator(mode="before")
     @classmethod

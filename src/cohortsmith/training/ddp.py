@@ -14,7 +14,7 @@ from ray.train._internal.base_worker_group import BaseWorkerGroup
 from ray.train._internal.utils import get_address_and_port
 from ray.train.backend import Backend, BackendConfig
 
-from cohortsmith.training.network import LOOPBACK, by_rank, choose_addresses
+from cohortsmith.training.addresses import LOOPBACK, by_rank, choose_addresses
 
 
 class _Backend(Backend):

@@ -13,7 +13,7 @@ from horovod.runner.http.http_server import RendezvousHandler, RendezvousHTTPSer
 from ray.train._internal.base_worker_group import BaseWorkerGroup
 from ray.train.backend import Backend, BackendConfig
 
-from cohortsmith.training.network import by_rank, choose_addresses
+from cohortsmith.training.addresses import by_rank, choose_addresses
 
 PLACES = ("hostname", "rank", "size", "local_rank", "local_size", "cross_rank", "cross_size")
 

@@ -1,4 +1,4 @@
-"""Run one function on a team of workers under Ray Train. Import it only once connected to Ray."""
+"""Run one function on a group of workers under Ray Train. Import it only once connected to Ray."""
 
 import os
 import uuid
@@ -12,16 +12,16 @@ from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray import train
 from ray.train.torch import get_device
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
-from ray.train.v2.api.config import FailureConfig, LoggingConfig, RunConfig, ScalingConfig
+from ray.train.v2.api.config import FailureConfig, LoggingConfig, RunConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.train.v2.api.exceptions import TrainingFailedError
 from upath import UPath
 
 from cohortsmith.errors import CohortsmithError
-from cohortsmith.model.lstm.team import Solo, Team
 from cohortsmith.storage.files import remove
-from cohortsmith.training.crew import Crew
 from cohortsmith.training.ddp import Ddp
+from cohortsmith.training.process_group import ProcessGroup, SingleProcess
+from cohortsmith.training.scaling import ScalingConfig
 
 if TYPE_CHECKING:
     from cohortsmith.training.horovod import Horovod
@@ -32,15 +32,19 @@ RESTARTS = 5
 MINUTES_TO_START = 20  # Long enough for an autoscaler to bring up GPU nodes.
 
 
-def run_team(work: Callable[[Team], Result], crew: Crew, checkpoint: UPath | None = None) -> Result:
+def run_group(
+    work: Callable[[ProcessGroup], Result], scaling: ScalingConfig, checkpoint: UPath | None = None
+) -> Result:
     """Rank 0's result, which may hold no tensors. If a worker is lost, all restart from `checkpoint`."""
     os.environ["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # A reclaimed node is just a lost worker.
-    backend, folder = _backend(crew.backend), crew.scratch / f"ray-train-{uuid.uuid4().hex}"
+    backend, folder = _backend(scaling.backend), scaling.scratch / f"ray-train-{uuid.uuid4().hex}"
     trainer = _Trainer(
         lambda: _on_worker(work, backend, checkpoint),
         backend_config=backend,
-        scaling_config=ScalingConfig(
-            num_workers=crew.size, use_gpu=crew.on_gpus, resources_per_worker={"CPU": _cores_each(crew)}
+        scaling_config=train.ScalingConfig(
+            num_workers=scaling.size,
+            use_gpu=scaling.on_gpus,
+            resources_per_worker={"CPU": _cores_each(scaling)},
         ),
         run_config=RunConfig(  # type: ignore[arg-type]
             name=folder.name,
@@ -59,7 +63,7 @@ def run_team(work: Callable[[Team], Result], crew: Crew, checkpoint: UPath | Non
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Member(Solo):
+class _Member(SingleProcess):
     """Checkpoints are those of a run on one machine, so either can go on from the other's."""
 
     backend: "Ddp | Horovod"
@@ -87,14 +91,16 @@ def _backend(name: str) -> "Ddp | Horovod":
     return Horovod()
 
 
-def _cores_each(crew: Crew) -> int:
+def _cores_each(scaling: ScalingConfig) -> int:
     """The most cores that every worker can have on the nodes there are. A GPU needs only one to feed it."""
     nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-    choices = () if crew.on_gpus else range(max(nodes), 1, -1)
-    return next((each for each in choices if sum(node // each for node in nodes) >= crew.size), 1)
+    choices = () if scaling.on_gpus else range(max(nodes), 1, -1)
+    return next((each for each in choices if sum(node // each for node in nodes) >= scaling.size), 1)
 
 
-def _on_worker(work: Callable[[Team], Result], backend: "Ddp | Horovod", checkpoint: UPath | None) -> Result:
+def _on_worker(
+    work: Callable[[ProcessGroup], Result], backend: "Ddp | Horovod", checkpoint: UPath | None
+) -> Result:
     context, device = train.get_context(), get_device()
     if device.type == "cuda":
         torch.cuda.set_device(device)

@@ -10,9 +10,9 @@ from upath import UPath
 from cohortsmith.errors import StudyError
 from cohortsmith.model.corpus import Corpus
 from cohortsmith.model.generator import Generator
-from cohortsmith.model.lstm.schedule import Schedule, sizes_for
 from cohortsmith.parallel import Workers
 from cohortsmith.study import Study
+from cohortsmith.training.schedule import Schedule, sizes_for
 from cohortsmith.tuning.search import Budget, Outcome, Report, Search, Settings
 
 
@@ -27,7 +27,8 @@ def best_network(
     study: Study, generator: Generator, corpus: Corpus, folder: UPath, budget: Budget, workers: Workers
 ) -> tuple[Outcome, Outcome]:
     """The study's own settings, and the best found around them."""
-    sizes, schedule = sizes_for(study.model, corpus.events), Schedule.of(study.model, corpus, study.seed)
+    sizes = sizes_for(study.model, corpus.events)
+    schedule = Schedule.of(study.model, corpus, sizes, study.seed)
     rate, batch = schedule.learning_rate, schedule.batch_events
     start = sizes.model_dump(include={"hidden", "layers", "embedding"}) | {
         "learning_rate": rate,
@@ -54,16 +55,17 @@ def _around(value: int, factor: int) -> IntDistribution:
 
 
 def _validation_loss(shared: _Shared, tried: Settings, report: Report) -> float:
-    from cohortsmith.model.lstm.loop import fit
-    from cohortsmith.model.lstm.network import threads
-    from cohortsmith.model.lstm.team import Solo
+    from cohortsmith.model.sequence.network import threads
+    from cohortsmith.training.loop import fit
+    from cohortsmith.training.process_group import SingleProcess
 
     settings, corpus, numbers = shared.study.model.model_copy(update=tried), shared.corpus, itertools.count()
-    blueprint = shared.generator.blueprint.model_copy(update={"sizes": sizes_for(settings, corpus.events)})
-    schedule = Schedule.of(settings, corpus, shared.study.seed)
+    assert shared.generator.lstm
+    config = shared.generator.lstm.config.model_copy(update={"sizes": sizes_for(settings, corpus.events)})
+    schedule = Schedule.of(settings, corpus, config.sizes, shared.study.seed)
     with threads(1):
         weights, checks = fit(
-            blueprint, corpus, schedule, Solo(), lambda check: report(next(numbers), check.validation)
+            config, corpus, schedule, SingleProcess(), lambda check: report(next(numbers), check.validation)
         )
     if weights is None:
         raise TrialPruned

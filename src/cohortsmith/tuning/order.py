@@ -11,9 +11,10 @@ from cohortsmith.columns.layout import Layout
 from cohortsmith.columns.variables import Categorical, Variable, in_order
 from cohortsmith.evaluation.summaries import Feature
 from cohortsmith.evaluation.utility.distinguishability import measure_distinguishability
+from cohortsmith.model.calendar import Calendar
 from cohortsmith.model.corpus import Corpus
-from cohortsmith.model.plans import Plans
-from cohortsmith.model.trees.planner import Planner
+from cohortsmith.model.plan.planner import Planner
+from cohortsmith.model.plan.plans import Plans
 from cohortsmith.parallel import Threads, Workers
 from cohortsmith.tuning.search import Budget, Report, Search, Settings
 
@@ -24,7 +25,7 @@ NOISE = 0.002  # Of distinguishability: a smaller gain is no reason to change th
 @dataclass(frozen=True)
 class _Shared:
     variables: list[Variable]
-    dates: list[str]
+    calendars: dict[str, dict[int, Calendar]]
     fitted: Plans
     validation: Plans
     seed: int
@@ -46,8 +47,8 @@ def best_order(
     validating = np.arange(corpus.plans.count) < VALIDATION * corpus.plans.count
     if len(variables) < 2 or validating.sum() < 20:
         return None
-    dates = [slot for slot, field in fields.items() if field.role == "date"]
-    shared = _Shared(variables, dates, corpus.plans[~validating], corpus.plans[validating], seed)
+    calendars = {slot: own for slot, own in corpus.calendars.items() if slot in fields}
+    shared = _Shared(variables, calendars, corpus.plans[~validating], corpus.plans[validating], seed)
     start = {variable.slot: place / len(variables) for place, variable in enumerate(variables)}
     space = dict.fromkeys(start, FloatDistribution(0, 1))
     search = Search(_distinguishability, shared, space, start, folder, budget, good_enough=NOISE)
@@ -63,7 +64,9 @@ def _ordered(variables: list[Variable], priorities: Settings) -> list[Variable]:
 
 def _distinguishability(shared: _Shared, priorities: Settings, _: Report) -> float:
     alone, variables = Threads(1), shared.variables
-    planner = Planner.fit(_ordered(variables, priorities), shared.fitted, shared.dates, shared.seed, alone)
+    planner = Planner.fit(
+        _ordered(variables, priorities), shared.fitted, shared.calendars, shared.seed, alone
+    )
     drawn = planner.draw(shared.validation.count, np.random.default_rng(shared.seed))
     features = [
         Feature(

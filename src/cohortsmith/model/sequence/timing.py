@@ -1,0 +1,150 @@
+"""The time of the next occasion, as a class: a window of gaps on one grid, or one of three exact times."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from cohortsmith.columns.arrays import Array, Floats, Ints
+from cohortsmith.columns.encodings import Encodings
+from cohortsmith.columns.histograms import Histogram, Tally
+from cohortsmith.model.calendar import Calendar
+from cohortsmith.model.histories import Histories
+
+WINDOWS, ATOMS = 24, 3
+WIDEST = 1.3  # About the largest ratio of a window's ends.
+CLOSED = -1e4  # The log mass of a class with no time in it.
+
+
+class TimeWindow(NamedTuple):
+    """For each subject, the time that is open to their next occasion."""
+
+    now: Floats
+    last: Floats
+    due: Floats
+    """Infinite when nothing is."""
+    visit_end: Floats
+    occasions: Ints
+    """How many more the plan asks for."""
+    spent: np.ndarray
+    """Whether only the ending is left."""
+
+    @property
+    def atoms(self) -> Floats:
+        """[subjects, ATOMS]: time 0, what is due, and the last time. None lies beyond the last."""
+        index = np.where(self.now < 0, 0, np.inf)
+        return np.minimum(np.column_stack([index, self.due, self.last]), self.last[:, None])
+
+    def take(self, rows: np.ndarray | tuple[slice, None]) -> "TimeWindow":
+        return TimeWindow._make(each[rows] for each in self)
+
+
+class Timing(NamedTuple):
+    """What is known before each choice of a time."""
+
+    log_masses: Array
+    paces: Array
+    """[rows, classes]: how many of the occasions that are left a usual subject would have had by then."""
+    gaps: Array
+    """[rows, 5]: the mean gap that the plan asks for, then the time until each atom and the visit's end."""
+
+
+class TimeBins(BaseModel, frozen=True):
+    calendar: Calendar
+    # One entry a window:
+    shortest: Floats
+    longest: Floats
+
+    @classmethod
+    def fit(cls, encodings: Encodings, sample: Histories) -> Self:
+        least, calendar = encodings.min_subjects, encodings.layout.clock == "calendar"
+        occasions = sample[sample.opens]
+        people, later = (
+            encodings.layout.person_of(occasions.subject),
+            np.diff(occasions.owner, prepend=-1) == 0,
+        )
+        inner = later & np.append(later[1:], False)
+        fitted = Calendar.fit(
+            encodings.times.grids, occasions.time[inner], people[inner], least, calendar=calendar
+        )
+        entries, exits = sample.time[sample.starts], sample.time[sample.ends]
+        fitted = Calendar(intensities=[each.per_subject(entries, exits) for each in fitted.intensities])
+        gaps = np.round(np.diff(occasions.time, prepend=0)[later], 9)
+        if not (len(gaps) and (histogram := Histogram.fit(Tally.of(gaps, people[later], least), least))):
+            return cls(calendar=Calendar(intensities=[]), shortest=np.empty(0), longest=np.empty(0))
+        scale = np.floor(np.log(np.maximum(histogram.grid.at(histogram.first), 1e-9)) / np.log(WIDEST))
+        starts = np.flatnonzero(
+            (np.diff(histogram.bins(WINDOWS), prepend=0) != 0) | (np.diff(scale, prepend=0) != 0)
+        )
+        ticks = histogram.first[starts], np.maximum.reduceat(histogram.last, starts)
+        return cls(calendar=fitted, shortest=histogram.grid.at(ticks[0]), longest=histogram.grid.at(ticks[1]))
+
+    @property
+    def size(self) -> int:
+        return len(self.calendar.intensities) * len(self.shortest) + ATOMS
+
+    @cached_property
+    def middles(self) -> Floats:
+        """Each window's typical gap, on every grid."""
+        return np.tile((self.shortest + self.longest) / 2, len(self.calendar.intensities))
+
+    def encode(self, window: TimeWindow, time: Floats) -> Ints:
+        gap = np.searchsorted(self.shortest, np.round(time - window.now, 9), "right") - 1
+        classes = np.minimum(
+            self.calendar.grid_of(time) * len(self.shortest) + np.maximum(gap, 0), self.size - 1
+        )
+        hit = time[:, None] == window.atoms
+        return np.select([hit[:, 2], hit[:, 0], hit[:, 1]], self.size - np.array([1, 3, 2]), classes)
+
+    def decode(self, window: TimeWindow, classes: Ints, uniforms: Floats) -> Floats:
+        time = window.atoms[np.arange(len(classes)), np.maximum(classes - self.size, -ATOMS)]
+        grids, gaps = np.divmod(
+            np.where(classes < self.size - ATOMS, classes, -1), max(len(self.shortest), 1)
+        )
+        for place, intensity in enumerate(self.calendar.intensities):
+            rows = np.flatnonzero(grids == place)
+            first, last = self._ticks(place, window.take(rows[:, None]), gaps[rows, None])
+            time[rows] = intensity.draw(first[:, 0], last[:, 0], uniforms[rows])
+        return time
+
+    def describe(self, window: TimeWindow, squash: Callable[[Floats], Floats]) -> Timing:
+        now, last, count = window.now[:, None], window.last[:, None], len(self.shortest)
+        until = np.maximum(np.column_stack([window.atoms, window.visit_end]) - now, 0)
+        gaps = squash(np.column_stack([until[:, ATOMS - 1] / window.occasions, until]))
+        elapsed = self.calendar.elapsed(
+            np.clip(np.hstack([now, now + self.middles[:count], window.atoms]), now, last)
+        )
+        elapsed = elapsed[:, 1:] - elapsed[:, :1] + 1e-6
+        paces = (elapsed / elapsed[:, -1:] * window.occasions[:, None]).astype(np.float32)
+        columns = np.append(np.arange(len(self.middles)) % max(count, 1), np.arange(-ATOMS, 0))
+        return Timing(self._log_masses(window), paces[:, columns], gaps.astype(np.float32))
+
+    def _log_masses(self, window: TimeWindow) -> Array:
+        """[subjects, classes]: how busy the open part of each class is, against a whole and usual one."""
+        masses = np.zeros((len(window.now), self.size), dtype=np.float32)
+        gaps, intensities = np.arange(len(self.shortest)), self.calendar.intensities
+        atoms = window.atoms[:, :-1]
+        grids = self.calendar.grid_of(atoms.ravel()).reshape(atoms.shape)
+        ahead = (atoms > window.now[:, None]) & (atoms < window.last[:, None])
+        for place, intensity in enumerate(intensities):
+            grid, usual = intensity.grid, intensity.rate.mean() or 1
+            whole = np.maximum((self.longest - self.shortest) / grid.spacing + 1, 1) * usual
+            masses[:, gaps + place * len(gaps)] = (
+                intensity.mass(*self._ticks(place, window.take(np.s_[:, None]), gaps)) / whole
+            )
+            ticks = grid.nearest(atoms)
+            masses[:, -ATOMS:-1] += (
+                (intensity.mass(ticks, ticks) > 0) & ahead & (grids == place) & grid.holds(atoms)
+            )
+        masses[window.spent] = 0
+        in_reach = np.round(window.last - window.now, 9) <= self.longest.max(initial=0)
+        masses[:, -1] = in_reach | ~(masses > 1e-9).any(axis=1)
+        return np.where(masses > 1e-9, np.log(np.maximum(masses, 1e-9)), np.float32(CLOSED))
+
+    def _ticks(self, place: int, window: TimeWindow, gaps: Ints) -> tuple[Floats, Floats]:
+        """The first and last tick of some windows on one grid."""
+        grid = self.calendar.intensities[place].grid
+        last = np.minimum(grid.floor(window.now + self.longest[gaps]), grid.ceil(window.last) - 1)
+        return np.maximum(grid.ceil(window.now + self.shortest[gaps]), grid.floor(window.now) + 1), last
