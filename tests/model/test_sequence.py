@@ -69,7 +69,7 @@ def test_the_sampler_draws_with_the_probabilities_of_training(trained, monkeypat
     sampled = {name: torch.cat(seen.pop(name)).sort().values for name in list(seen)}
     examples = examples_of(network, histories, plans, seed)
     examples.losses(network, np.arange(len(examples.sizes)))
-    assert len(sampled) == 4 and len(examples.sizes) > 2 * plans.count
+    assert len(sampled) == 3 and len(examples.sizes) > 2 * plans.count
     for name, own in sampled.items():
         torch.testing.assert_close(torch.cat(seen[name]).sort().values, own, atol=2e-3, rtol=0)
 

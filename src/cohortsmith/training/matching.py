@@ -20,10 +20,10 @@ from cohortsmith.model.sequence.network import Network, threads
 from cohortsmith.model.sequence.sampler import LONG_HISTORY, sample
 
 STEPS = 0.7, 0.6, 0.4
-DRAWN_EVENTS, MOST_COPIES = 90_000, 2  # Each step draws about so many events, or copies of the cohort.
+DRAWN_EVENTS, MOST_COPIES = 70_000, 2  # Each step draws about so many events, or copies of the cohort.
 # Repeats and scores feed on themselves, so a small push moves them far.
 REPEAT_GAIN, SCORE_GAIN = 0.5, 0.35
-PSEUDOCOUNT = 3
+PSEUDOCOUNT, TRUSTED_COPY = 3, 0.25
 
 
 class _Moments(NamedTuple):
@@ -40,10 +40,9 @@ def matched(generator: Generator, weights: dict[str, Array], corpus: Corpus, see
     """The weights with their intercepts moved by stochastic approximation (Robbins and Monro 1951)."""
     assert generator.lstm
     network, rng = Network.restored(generator.lstm.config, weights), np.random.default_rng([seed, 2])
-    encoder, count = (
-        network.config.encoder,
-        int(corpus.plans.count * min(DRAWN_EVENTS / corpus.events, MOST_COPIES)) + 1,
-    )
+    encoder, copies = network.config.encoder, min(DRAWN_EVENTS / corpus.events, MOST_COPIES)
+    # A larger cohort drifts less, and the few subjects drawn would mostly add their own noise.
+    count, trust = int(corpus.plans.count * copies) + 1, min(copies / TRUSTED_COPY, 1)
     histories, plans = corpus.sample(SAMPLE_EVENTS), generator.plans(count * len(STEPS), rng)
     # The longest histories are left out of both sides, since they would take most of the time.
     steps = histories.lengths + np.bincount(histories.owner, histories.opens)
@@ -59,16 +58,13 @@ def matched(generator: Generator, weights: dict[str, Array], corpus: Corpus, see
             again = np.log((real.repeats * clumps + PSEUDOCOUNT) / (drawn.repeats * clumps + PSEUDOCOUNT))
             again[len(encoder.tokens) :] = 0
             shifts = first, REPEAT_GAIN * again, SCORE_GAIN * (real.scores - drawn.scores)
-            network.shift(*(torch.tensor(step * each, dtype=torch.float32) for each in shifts))
+            network.shift(*(torch.tensor(trust * step * each, dtype=torch.float32) for each in shifts))
     return network.weights()
 
 
 def _moments(encoder: Encoder, histories: Histories) -> _Moments:
-    histories, items, measures = (
-        encoder.tokens.encode(histories),
-        encoder.tokens.items,
-        encoder.tables.measures,
-    )
+    histories = encoder.tokens.encode(histories)
+    items, measures = encoder.tokens.items, encoder.tables.measures
     _, item, counts = encoder.tokens.holdings(histories)
     holders, rows = np.bincount(item, minlength=items), np.arange(len(histories))
     steps = encoder.steps(rows, histories.time, rows, encoder.events(histories.label, histories.classes))

@@ -46,7 +46,7 @@ class Schedule:
         by_subjects = round((settings.batch_subjects or 0) * events / np.count_nonzero(corpus.plans.length))
         by_size = int(np.clip(min(events / 40, 4.5 * events**0.5), 128, 4096))
         batch = settings.batch_events or by_subjects or by_size
-        epochs = settings.epochs or min(6.5 * (150_000 / events) ** 0.4, 16)
+        epochs = settings.epochs or min(6.2 * (150_000 / events) ** 0.4, 16)
         steps_an_epoch = max(1, events * (1 - settings.validation) / batch)
         steps = max(1, round(epochs * steps_an_epoch))
         rate = settings.learning_rate or 0.015 * (64 / sizes.hidden) ** 0.75

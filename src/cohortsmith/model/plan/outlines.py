@@ -19,6 +19,7 @@ from cohortsmith.model.plan.plans import (
     ENDING,
     FIRST,
     FIRST_ENDING,
+    FIRST_LABEL,
     LAST,
     MOST_SHARES,
     OCCASIONS,
@@ -31,12 +32,13 @@ from cohortsmith.study import SUBJECTS
 BINS = 96
 LENGTH = "the length"
 SHARES = Vocabulary(values=[None, "less", "more"])
+FIRST_LABELS = Vocabulary(values=[None, *map(str, range(MOST_SHARES)), "another"])
 MANY_TIMES = 5
 
 
 def outline_columns(shards: list[UPath], subjects: Ints, encodings: Encodings) -> dict[str, pa.Array]:
     """A single occasion has a last time, and no first."""
-    ending, first_ending = np.zeros((2, len(subjects)), dtype=np.int64)
+    ending, first_ending, first_label = np.zeros((3, len(subjects)), dtype=np.int64)
     first, last, length, occasions = np.full((4, len(subjects)), np.nan)
     rank = np.ones(len(encodings.labels), dtype=np.int64)
     rank[encodings.closing] = 2 + np.arange(len(encodings.closing))
@@ -46,6 +48,7 @@ def outline_columns(shards: list[UPath], subjects: Ints, encodings: Encodings) -
             continue
         starts, ranks = histories.starts, rank[histories.label]
         rows = np.searchsorted(subjects, histories.subject[starts])
+        first_label[rows] = np.minimum(histories.label[starts], MOST_SHARES) + 1
         ending[rows] = np.maximum.reduceat(ranks, starts)
         first_ending[rows] = np.minimum.reduceat(np.where(ranks > 1, ranks, rank.max()), starts)
         first[rows], last[rows] = histories.time[starts], histories.time[histories.ends]
@@ -53,6 +56,7 @@ def outline_columns(shards: list[UPath], subjects: Ints, encodings: Encodings) -
         common = histories.label < len(counts)
         counts[:, rows] = crossed(histories.label[common], histories.owner[common], (len(counts), len(rows)))
     return _shares(counts, length) | {
+        FIRST_LABEL: FIRST_LABELS.decode(first_label),
         ENDING: _endings(encodings).decode(ending),
         FIRST_ENDING: _endings(encodings).decode(first_ending * (first_ending < ending)),
         FIRST: pa.array(np.where(occasions > 1, first, np.nan)),
@@ -80,7 +84,10 @@ def outline_variables(rows: pa.Table, encodings: Encodings) -> list[Variable]:
         for slot in rows.column_names
         if slot.startswith(SHARE)
     ]
-    return [ending, first_ending, last, first, *sizes, *mixes] if last.size > 1 else []
+    # A history that starts from a baseline date starts with an exposure, on which its outcome is drawn.
+    indexed = bool(first.offset and first.offset.base != LAST)
+    exposure = [Categorical(table=SUBJECTS, slot=FIRST_LABEL, vocabulary=FIRST_LABELS)] * indexed
+    return [*exposure, ending, first_ending, last, first, *sizes, *mixes] if last.size > 1 else []
 
 
 def with_ends(plans: Plans, encodings: Encodings) -> Plans:

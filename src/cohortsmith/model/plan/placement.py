@@ -31,7 +31,7 @@ class Placement(BaseModel, frozen=True):
     ) -> Self:
         """`values` holds the earlier numbers, then this one."""
         found, own = {}, values[variable.slot]
-        for slot in [slot for slot in values if slot != variable.slot][-CANDIDATES:]:
+        for slot in [slot for slot in values if slot != variable.slot and len(own)][-CANDIDATES:]:
             anchor = _classes(variable, slot, values, groups)
             shuffled = _classes(
                 variable, "shuffled", {**values, "shuffled": np.roll(values[slot], 1)}, groups

@@ -13,6 +13,7 @@ ENDING = "the ending"
 """0 with no events, 1 with no closing label, and from 2 the last closing label."""
 FIRST_ENDING = "the first ending"
 """The first of several closing labels, such as a death before the end of observation; 0 otherwise."""
+FIRST_LABEL = "the first label"
 SHARE, MOST_SHARES = "share of ", 12
 """With a label's number: 0 if the history has none of it, then 1 for less than usual and 2 for more."""
 FIRST, LAST, OCCASIONS, DENSITY = "first time", "last time", "the occasions", "events an occasion"

@@ -14,6 +14,7 @@ from cohortsmith.model.sequence.network import Network, padded
 from cohortsmith.model.sequence.outline import Outline
 from cohortsmith.model.sequence.state import START
 from cohortsmith.model.sequence.sums import BAGS, Changes, carried_sums
+from cohortsmith.model.sequence.timing import TimeWindow
 from cohortsmith.model.sequence.tokens import MEMBER, TOKEN
 
 MOST_SLOTS, SLOT_CELLS = 4096, 1_000_000  # More would outgrow the processor's cache.
@@ -62,11 +63,8 @@ class _Sampler:
         """Whether any history is still open."""
         free = np.flatnonzero(self.subject < 0)[: len(self.first_event) - self.waiting]
         self.subject[free] = new = self.waiting + np.arange(len(free))
-        self.token[free], self.time[free], self.waiting = (
-            START,
-            self.outline.first[new],
-            self.waiting + len(free),
-        )
+        self.token[free], self.time[free] = START, self.outline.first[new]
+        self.waiting += len(free)
         return bool((self.subject >= 0).any())
 
     def step(self) -> None:
@@ -81,34 +79,28 @@ class _Sampler:
         state, next_token = network.predict(inputs, sums, lambda read: self._remember(slots, inputs, read))
         self.token[slots] = token = next_token.draw(self.rng).numpy()
 
+        finished, events = reading.window.now >= reading.window.last, reading.subjects["events"]
         if len(rows := np.flatnonzero(token != end)):
-            self.event[slots[rows]] = (
-                self.first_event[self.subject[slots[rows]]] + reading.subjects["events"][rows]
-            )
+            self.event[slots[rows]] = self.first_event[self.subject[slots[rows]]] + events[rows]
             self._attributes(slots[rows], state.index_select(0, from_numpy(rows)), inputs.scores[rows])
-        finished = reading.window.now >= reading.window.last
         if len(rows := np.flatnonzero((token == end) & finished)):
-            self._finish(slots[rows], reading.subjects["events"][rows])
+            self._finish(slots[rows], events[rows])
         if len(rows := np.flatnonzero((token == end) & ~finished)):
-            timing = encoder.bins.describe(
-                window := reading.window.take(rows), encoder.contexts.clocks.squash
-            )
-            classes = draw(
-                network.time(state.index_select(0, from_numpy(rows)), *map(from_numpy, timing)).exp(),
-                self.rng,
-            )
-            self.time[slots[rows]] = encoder.bins.decode(window, classes.numpy(), self.rng.random(len(rows)))
+            self._move(slots[rows], state.index_select(0, from_numpy(rows)), reading.window.take(rows))
+
+    def _move(self, slots: Ints, state: Tensor, window: TimeWindow) -> None:
+        bins = self.encoder.bins
+        timing = map(from_numpy, bins.describe(window, self.encoder.contexts.clocks.squash))
+        classes = draw(self.network.time(state, *timing).exp(), self.rng).numpy()
+        self.time[slots] = bins.decode(window, classes, self.rng.random(len(slots)))
 
     def _finish(self, slots: Ints, events: Ints) -> None:
         """A history that plainly misses its plan is drawn again. The plan stays, so none is favoured."""
         subject = self.subject[slots]
         planned = np.minimum(self.outline.events, self.outline.budget)[subject]
         missed = (self.missing[subject] != 0) | (np.abs(np.log((events + 1) / (planned + 1))) > MISSED)
-        again = (
-            missed
-            & (self.tries[subject] < RETRIES)
-            & (planned + self.outline.occasions[subject] <= LONG_HISTORY)
-        )
+        short = planned + self.outline.occasions[subject] <= LONG_HISTORY
+        again = missed & short & (self.tries[subject] < RETRIES)
         self.subject[slots[~again]], slots, subject = -1, slots[again], subject[again]
         self.drawn.label[runs(self.first_event[subject], events[again])] = UNUSED
         self.token[slots], self.time[slots] = START, self.outline.first[subject]
@@ -126,15 +118,9 @@ class _Sampler:
         return outputs[0, : len(slots)]
 
     def _attributes(self, slots: Ints, state: Tensor, scores: np.ndarray) -> None:
-        encoder, token, events, subject = (
-            self.encoder,
-            self.token[slots],
-            self.event[slots],
-            self.subject[slots],
-        )
-        earlier = self.events.at(
-            encoder.recalled(self.memory, slots, token, events, self.first_event[subject])
-        )
+        token, events, subject = self.token[slots], self.event[slots], self.subject[slots]
+        encoder, first = self.encoder, self.first_event[subject]
+        earlier = self.events.at(encoder.recalled(self.memory, slots, token, events, first))
         classes = {slot: np.zeros_like(token) for slot in (*self.drawn.classes, MEMBER)} | {TOKEN: token}
         label, self.events.digits[events] = encoder.tokens.label[token], 0
 

@@ -44,24 +44,11 @@ class Tokens(BaseModel, frozen=True):
     def fit(cls, encodings: Encodings, shards: Iterable[Histories], sample: Histories) -> Self:
         columns = _code_columns(encodings)
         slots, radices = [column.slot for column in columns], _radices(encodings, columns, sample)
-        tallies = [
-            np.unique(group_of(shard.label, _codes(shard, slots, radices)), return_counts=True)
-            for shard in shards
-        ]
-        kinds, rows = np.hstack(tallies)
-        kinds, cell = np.unique(kinds, return_inverse=True)
-        rows = np.bincount(cell, rows)
-        label, tables = kinds // BY_CLASSES, list(encodings.layout.tables)
-        table = np.array([tables.index(table_of(name)) for name in encodings.labels.names])
-        labels = np.arange(len(table))
-        family = np.unique(np.where(labels < OWN_FAMILIES, labels, len(table) + table), return_inverse=True)[
-            1
-        ]
+        kinds, rows = _kinds(encodings, shards, slots, radices)
+        label, family = kinds // BY_CLASSES, _families(encodings)
         rank, unsorted = _precedence(encodings)
-        own = np.argsort(np.argsort(-rows, kind="stable")) < (
-            MOST_TOKENS - 2 * POOLS if len(kinds) > MOST_TOKENS else len(kinds)
-        )
-        own |= np.isin(label, encodings.closing)
+        room = MOST_TOKENS - 2 * POOLS if len(kinds) > MOST_TOKENS else len(kinds)
+        own = (np.argsort(np.argsort(-rows, kind="stable")) < room) | np.isin(label, encodings.closing)
         names = [encodings.labels.names[at] for at in label]
         for column, leads in zip(columns, radices[label].T == 1, strict=True):
             for kind in np.flatnonzero(leads):
@@ -72,9 +59,7 @@ class Tokens(BaseModel, frozen=True):
             members += _pools(rare, names, -(-int((~own).sum()) // POOLS))
         members.sort(key=lambda own: (rank[label[own[0]]], family[label[own[0]]], len(own), -rows[own[0]]))
         labels = label[[own[0] for own in members]]
-        floor = np.where(
-            unsorted[labels], np.searchsorted(rank[labels], rank[labels]), np.arange(len(members))
-        )
+        first_of_rank = np.searchsorted(rank[labels], rank[labels])
         return cls(
             slots=slots,
             sizes=[column.size for column in columns],
@@ -83,7 +68,7 @@ class Tokens(BaseModel, frozen=True):
             kinds=kinds[np.concatenate(members)],
             token=np.repeat(np.arange(len(members)), [*map(len, members)]),
             closing=np.isin(labels, encodings.closing).sum(),
-            floor=floor,
+            floor=np.where(unsorted[labels], first_of_rank, np.arange(len(members))),
         )
 
     def __len__(self) -> int:
@@ -160,9 +145,8 @@ def _radices(encodings: Encodings, columns: list[Categorical], sample: Histories
     alone = np.array([entropy(sample.classes[column.slot]) for column in columns]).reshape(-1, labels)
     alone[:, encodings.closing] = 0  # The plan gives an ending, so it must be a single token.
     # A test's name comes first, since it says what the result is.
-    priority = alone + 100 * (alone > 0) * np.array(
-        [[column.slot in grouping] for column in columns]
-    ).reshape(-1, 1)
+    leads = np.array([column.slot in grouping for column in columns], dtype=bool)
+    priority = alone + 100 * (alone > 0) * leads[:, None]
     radices, room = np.zeros((labels, len(columns)), dtype=np.int64), np.ones(labels, dtype=np.int64)
     if columns:
         chosen = np.flatnonzero(alone.any(axis=0))
@@ -180,6 +164,25 @@ def _radices(encodings: Encodings, columns: list[Categorical], sample: Histories
 def _codes(histories: Histories, slots: list[str], radices: Ints) -> Ints:
     parts = (histories.classes[slot] * radices[histories.label, place] for place, slot in enumerate(slots))
     return sum(parts, np.zeros(len(histories), dtype=np.int64))
+
+
+def _kinds(
+    encodings: Encodings, shards: Iterable[Histories], slots: list[str], radices: Ints
+) -> tuple[Ints, Array]:
+    """Those that occur, and their rows. Every closing label has one, since plans go by their places."""
+    keys = (group_of(shard.label, _codes(shard, slots, radices)) for shard in shards)
+    tallies = [
+        np.unique(each, return_counts=True)
+        for each in itertools.chain([group_of(encodings.closing, 0)], keys)
+    ]
+    kinds, cell = np.unique(np.concatenate([each for each, _ in tallies]), return_inverse=True)
+    return kinds, np.bincount(cell, np.concatenate([rows for _, rows in tallies]))
+
+
+def _families(encodings: Encodings) -> Ints:
+    tables, labels = list(encodings.layout.tables), np.arange(len(encodings.labels))
+    rest = [len(labels) + tables.index(table_of(name)) for name in encodings.labels.names]
+    return np.unique(np.where(labels < OWN_FAMILIES, labels, rest), return_inverse=True)[1]
 
 
 def _precedence(encodings: Encodings) -> tuple[Ints, np.ndarray]:
@@ -203,6 +206,4 @@ def _pools(kinds: list[int], names: list[str], width: int) -> Iterator[list[int]
 
 
 def _shared(first: str, second: str) -> int:
-    return sum(
-        1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))
-    )
+    return next((at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), len(first))
