@@ -8,10 +8,13 @@ import pytest
 import torch
 
 import cohortsmith
-from cohortsmith.model.sequence.network import threads
+from cohortsmith.model.sequence.network import Network, threads
+from cohortsmith.model.sequence.sampler import sample
+from cohortsmith.model.sequence.tokens import TOKEN
 from cohortsmith.study.settings import ModelSettings
 from cohortsmith.training import loop
 from cohortsmith.training.batches import AHEAD, Batch, Batcher, prefetched
+from cohortsmith.training.matching import matched
 from cohortsmith.training.optimizer import Optimizer
 from cohortsmith.training.process_group import SingleProcess
 from cohortsmith.training.schedule import Schedule, sizes_for
@@ -73,6 +76,23 @@ def test_any_number_of_cores_trains_the_same_network(trained):
         with threads(cores):
             fitted.append(fit(trained, steps=12, batch_events=2000)[0])
     np.testing.assert_equal(*fitted)
+
+
+def test_moment_matching_brings_back_codes_that_the_network_draws_too_seldom(trained):
+    generator, corpus = trained
+    config, weights = generator.lstm.config, dict(generator.lstm.weights)
+    weights["tokens.bias"] = weights["tokens.bias"] - 1.5 * (np.arange(len(config.encoder.tokens)) < 10)
+
+    def share(histories):
+        token = config.encoder.tokens.encode(histories).classes[TOKEN]
+        return len(np.unique(histories.subject[token < 10])) / len(histories.starts)
+
+    before, after = (
+        share(sample(Network.restored(config, own), corpus.plans, np.random.default_rng(0)))
+        for own in (weights, matched(generator, weights, corpus, 0))
+    )
+    real = share(corpus.read(0))
+    assert abs(after - real) < abs(before - real) / 2
 
 
 def test_the_network_grows_with_the_data_and_further_on_gpus():

@@ -81,9 +81,7 @@ def histories(folder):
     }
     made = generated(write_study(folder, study, files, steps=200))
     people = pd.read_csv(made / "subjects.csv")
-    return {"real": tables["visits"]} | {
-        name: pd.read_csv(made / f"{name}.csv").merge(people) for name in tables
-    }
+    return {name: pd.read_csv(made / f"{name}.csv").merge(people) for name in tables}
 
 
 def slope_kept(real, made):
@@ -115,11 +113,6 @@ def refills_on_time(drugs, **_):
 def paired_results(labs, **_):
     panels = labs.pivot_table("result", ["id", "day"], "test")
     return np.mean([panels[test].corr(panels[test + 6]) for test in range(6)])
-
-
-def prevalence_error(real, visits, **_):
-    holders = [rows.groupby("code").id.nunique() for rows in (visits, real)]
-    return np.log(holders[0] / holders[1]).abs().mean()
 
 
 class Mechanism(NamedTuple):
@@ -189,7 +182,7 @@ MECHANISMS = {
         histories,
         "Drugs that follow their diagnosis (all real)",
         drugs_after_their_diagnosis,
-        (0.75, 1),
+        (0.83, 1),
         "model.sequence.terms.PAIRS_A_PERSON",
         0,
     ),
@@ -197,7 +190,7 @@ MECHANISMS = {
         histories,
         "Drugs that follow their diagnosis (all real)",
         drugs_after_their_diagnosis,
-        (0.75, 1),
+        (0.83, 1),
         "model.sequence.terms.RECURRING",
         np.inf,
     ),
@@ -256,14 +249,6 @@ MECHANISMS = {
         (0.97, 1),
         "model.sequence.encoder.recall",
         lambda memory, slots, *_: np.full((len(slots), memory.shape[2]), -1),
-    ),
-    "Moment matching": Mechanism(
-        histories,
-        "Mean log error in codes' prevalence",
-        prevalence_error,
-        (0, 0.15),
-        "training.matching.STEPS",
-        (0,),
     ),
     "Redrawing": Mechanism(
         histories,
