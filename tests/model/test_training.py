@@ -14,7 +14,7 @@ from cohortsmith.model.sequence.tokens import TOKEN
 from cohortsmith.study.settings import ModelSettings
 from cohortsmith.training import loop
 from cohortsmith.training.batches import AHEAD, Batch, Batcher, prefetched
-from cohortsmith.training.matching import matched
+from cohortsmith.training.matching import _logit, matched
 from cohortsmith.training.optimizer import Optimizer
 from cohortsmith.training.process_group import SingleProcess
 from cohortsmith.training.schedule import Schedule, sizes_for
@@ -130,3 +130,8 @@ def test_examples_are_made_once_ahead_of_time_and_off_the_main_thread():
     assert [batch.examples() for batch in islice(prefetched(batches), 160)] == [at // 16 for at in range(160)]
     assert len({chunk for chunk, _ in made}) == len(made) <= 10 + AHEAD // 16
     assert main_thread() not in {thread for _, thread in made}
+
+
+def test_moment_matching_hardly_moves_what_nearly_everyone_has():
+    everyone, nearly = _logit(np.array([10_000, 9_950]), 10_000)
+    assert everyone - nearly < 0.1

@@ -79,4 +79,5 @@ def _moments(encoder: Encoder, histories: Histories) -> _Moments:
 
 
 def _logit(holders: Floats, subjects: int) -> Floats:
-    return np.log((holders + PSEUDOCOUNT) / (subjects - holders + PSEUDOCOUNT))
+    """Damped near 1, where a few subjects who lack an item would otherwise move it far."""
+    return np.log((holders + PSEUDOCOUNT) / (1.1 * subjects - holders + PSEUDOCOUNT))
