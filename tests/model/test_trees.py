@@ -65,6 +65,7 @@ def test_drawn_plans_follow_the_trees_joint_probabilities(seed):
 
 def test_shrinking_keeps_a_clear_absence_and_fills_a_chance_one():
     assert shrunk(np.array([100.0, 0]), np.array([0.5, 0.5]), 10).tolist() == [1, 0]
+    assert shrunk(np.array([100.0, 0]), np.array([0.5, 0.5]), 300).tolist() == [0.625, 0.375]
     assert shrunk(np.array([5.0, 0]), np.array([0.5, 0.5]), 5).tolist() == [0.75, 0.25]
 
 
@@ -95,6 +96,23 @@ def test_unrelated_columns_are_not_remembered():
     columns = {name: np.random.default_rng(seed).integers(8, size=1000) for seed, name in enumerate("abcde")}
     real, drawn = (set(zip(*side.values(), strict=True)) for side in (columns, redrawn(**columns)))
     assert len(real & drawn) / len(drawn) < 0.05  # Chance gives 1000 / 8**5, or 0.03.
+
+
+def test_many_unrelated_columns_do_not_show_who_was_trained_on():
+    """The attack adds up, over columns and pairs of them, how much commoner a row's cell is."""
+    rng, shifts = np.random.default_rng(0), []
+    for _ in range(2):
+        members, others = rng.integers(3, size=(40, 300)), rng.integers(3, size=(40, 3000))
+        drawn = np.array(list(redrawn(**{f"c{n}": column for n, column in enumerate(members)}).values()))
+        scores = [0, 0]
+        for a, b in combinations(range(40), 2):
+            excess = np.bincount(3 * drawn[a] + drawn[b], minlength=9) - 300 / 9
+            scores = [
+                score + excess[3 * side[a] + side[b]]
+                for score, side in zip(scores, (members, others), strict=True)
+            ]
+        shifts.append((scores[0].mean() - scores[1].mean()) / scores[1].std())
+    assert np.mean(shifts) < 0.42  # Exact shares alone would give sqrt(80 / 300), or 0.52.
 
 
 def test_dates_that_real_subjects_keep_in_order_stay_so():

@@ -19,16 +19,18 @@ def normalized(weights: Array) -> Array:
     return weights / np.maximum(totals, np.float32(1e-30))
 
 
-def structural_zeros(seen: Array, expected: Array, *, ordered: bool = False) -> Array:
+def structural_zeros(
+    seen: Array, expected: Array, *, ordered: bool = False, least: float = SURELY_SEEN
+) -> Array:
     """The empty cells that chance cannot explain.
 
     If the rows after the first are in order, as bands of age are, an empty run at either end is one cell.
     """
     empty = seen <= 1e-6
-    zeros = empty & (expected >= SURELY_SEEN)
+    zeros = empty & (expected >= least)
     for rows in (slice(1, None), slice(None, 0, -1)) if ordered else ():
         run = np.logical_and.accumulate(empty[rows])
-        zeros[rows] |= run & ((expected[rows] * run).sum(axis=0) >= SURELY_SEEN)
+        zeros[rows] |= run & ((expected[rows] * run).sum(axis=0) >= least)
     return zeros
 
 

@@ -17,7 +17,7 @@ from cohortsmith.model.counts import crossed, normalized
 from cohortsmith.model.plan.predictors import Observed
 
 CLEAR = 2.5  # Standard errors by which a block's chi-squared must pass its degrees of freedom.
-FEW_TERMS, MOST_FEW = 4, 16
+FEW_TERMS, MOST_FEW, FEW_CANDIDATES = 4, 16, 12
 MOST_VARIANCE = 25
 ITERATIONS = 25
 NEARNESS = np.array([1, 2, 3, 5, 9, 17])  # Edges between distances, in classes.
@@ -29,8 +29,14 @@ class _Block(NamedTuple):
     """[terms, the column's bins * the target's]"""
 
 
-def calibration(columns: Mapping[str, Observed], target: Observed, offset: Array) -> dict[str, Array]:
-    """For some of the columns, logits [its bins, the target's] to add to the log of `offset` [rows, bins]."""
+def calibration(
+    columns: Mapping[str, Observed], target: Observed, offset: Array, candidates: int
+) -> dict[str, Array]:
+    """For some of the columns, logits [its bins, the target's] to add to the log of `offset` [rows, bins].
+
+    The columns are the best of so many candidates. The more those are, the clearer a block must be.
+    """
+    clear = CLEAR * (1 + np.log(max(candidates / FEW_CANDIDATES, 1)))
     shares = np.bincount(target.bins, minlength=offset.shape[1]) / len(offset)
     blocks, variances, information, few = list[_Block](), list[Floats](), list[Floats](), 0
     for name, column in columns.items():
@@ -40,10 +46,12 @@ def calibration(columns: Mapping[str, Observed], target: Observed, offset: Array
         for terms in _terms(column, target):
             # A few terms cost little to fit in full, so a clear relation gets them however near the tree is.
             variance = (
-                _variance(terms, seen, independent) if terms.shape[0] <= FEW_TERMS and few < MOST_FEW else 0
+                _variance(terms, seen, independent, clear)
+                if terms.shape[0] <= FEW_TERMS and few < MOST_FEW
+                else 0
             )
             few += variance > 0
-            if variance := MOST_VARIANCE if variance else _variance(terms, seen, expected):
+            if variance := MOST_VARIANCE if variance else _variance(terms, seen, expected, clear):
                 blocks.append(_Block(name, terms))
                 variances.append(np.full(terms.shape[0], variance))
                 information.append(terms.power(2) @ expected)
@@ -90,7 +98,7 @@ def _bases(column: Observed, powers: int) -> list[Array]:
     return [*scores, levels[levels @ counts > 0]]
 
 
-def _variance(terms: sparse.csr_array, seen: Array, expected: Array) -> float:
+def _variance(terms: sparse.csr_array, seen: Array, expected: Array, clear: float) -> float:
     """Of a block's weights, by the method of moments (DerSimonian and Laird 1986). 0 unless it is clear."""
     information, residuals = terms.power(2) @ expected, terms @ (seen - expected)
     # By the larger of the two spreads, so that a few rare subjects who coincide are not enough.
@@ -99,7 +107,7 @@ def _variance(terms: sparse.csr_array, seen: Array, expected: Array) -> float:
     excess = (residuals**2 / spread).sum() - freedom
     return (
         min(excess / (information.sum() + 1e-9) * 2, MOST_VARIANCE)
-        if excess > CLEAR * np.sqrt(2 * freedom + 1e-9)
+        if excess > clear * np.sqrt(2 * freedom + 1e-9)
         else 0
     )
 

@@ -38,11 +38,12 @@ def pick(chances: Array, uniforms: Floats) -> tuple[Ints, Floats]:
 def shrunk(counts: Array, toward: Array, weight: float | Array) -> Array:
     """Shares along the last axis, pulled toward others as if by `weight` more rows.
 
-    A class that should have shown up, and did not, stays impossible. One that hardly did loses a row
-    to the pull, so that no single subject leaves a mark.
+    A class that should have shown up, and did not, stays impossible, unless the pull outweighs the rows. One
+    that hardly did loses a row to the pull, so that no single subject leaves a mark.
     """
     rows = counts.sum(axis=-1, keepdims=True)
     lone = (counts > 0) & (counts <= LONE)
+    possible = (counts > 0) | (rows * toward < SURELY_SEEN) | (rows < weight)
     weight = weight + lone.sum(axis=-1, keepdims=True, dtype=np.float32)
-    blend = counts - lone + weight * toward * ((counts > 0) | (rows * toward < SURELY_SEEN))
+    blend = counts - lone + weight * toward * possible
     return blend / np.maximum(blend.sum(axis=-1, keepdims=True), 1e-30)

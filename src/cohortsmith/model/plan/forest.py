@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Array, Floats
-from cohortsmith.model.counts import crossed, normalized, structural_zeros
-from cohortsmith.model.plan.calibration import calibration, tilted
+from cohortsmith.model.counts import SURELY_SEEN, crossed, normalized, structural_zeros
+from cohortsmith.model.plan.calibration import FEW_CANDIDATES, calibration, tilted
 from cohortsmith.model.plan.growing import LEAST_LEAF_ROWS, Tree, grow
 from cohortsmith.model.plan.predictors import MOST_CELLS, Observed, by_relevance
 
@@ -35,7 +35,7 @@ class Forest(BaseModel, frozen=True):
         columns = {name: column for name, column in columns.items() if not column.anchor}
         if not columns or np.count_nonzero(counts) < 2 or len(target.classes) < 2 * LEAST_LEAF_ROWS:
             return cls(prior=wanted)
-        columns = {name: columns[name] for name in by_relevance(columns, target)}
+        candidates, columns = len(columns), {name: columns[name] for name in by_relevance(columns, target)}
         trees, leaves = grow(columns, target, counts, rng)
         possible = _possible_pairs(columns, target)
         # Each row goes by the tree that never saw it, as a new subject will.
@@ -47,7 +47,7 @@ class Forest(BaseModel, frozen=True):
             offset if target.score is not None else offset @ np.eye(target.bin_count, dtype=np.float32)[bins]
         )
         tables = calibration(
-            dict(list(sample.items())[:CALIBRATED_ON]), target[rows], binned + np.float32(1e-6)
+            dict(list(sample.items())[:CALIBRATED_ON]), target[rows], binned + np.float32(1e-6), candidates
         )
         logits = {name: table[:, bins] for name, table in tables.items()}
         calibrated = _calibrated(offset, logits, sample)
@@ -84,13 +84,16 @@ def _calibrated(offset: Array, logits: Mapping[str, Array], columns: Mapping[str
 def _possible_pairs(columns: Mapping[str, Observed], target: Observed) -> dict[str, Array]:
     """[its classes, the target's], for each column that plainly rules some out, as a man does a pregnancy."""
     pairs, rows = {}, len(target.classes)
+    least = SURELY_SEEN + 2 * np.log(max(len(columns) / FEW_CANDIDATES, 1))
     for name, column in columns.items():
         if column.size * target.size <= MOST_CELLS:
             counts = crossed(column.classes, target.classes, (column.size, target.size))
             # Where a column fixes the target, as a town does its county, even a rare value's pairs are clear.
             fixes = counts.max(axis=1).sum() >= 0.995 * rows and counts.sum(axis=0).max() < 0.9 * rows
             expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) * (rows if fixes else 1 / rows)
-            if (zeros := structural_zeros(counts, expected, ordered=column.score is not None)).any():
+            if (
+                zeros := structural_zeros(counts, expected, ordered=column.score is not None, least=least)
+            ).any():
                 pairs[name] = ~zeros
     return pairs
 

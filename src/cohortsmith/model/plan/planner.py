@@ -21,6 +21,7 @@ from cohortsmith.parallel import Workers
 
 NEARLY_ALWAYS = 0.995  # An order that holds this often is a rule with a few errors in the data.
 REDRAWS, MOST_INTERVALS = 12, 8
+SUBJECTS_A_COLUMN, MOST_BLUR, WIDE = 25, 9, 20
 
 
 class Planner(BaseModel, frozen=True):
@@ -152,7 +153,10 @@ def _fit_step(shared: _Shared, index: int) -> tuple[Step, Placement | None]:
         before |= placement.observe(variable, values, groups)
     # By a digest of the data too, so that runs repeat and no outsider can work the noise out.
     rng = np.random.default_rng([shared.seed, index, zlib.crc32(target.classes.tobytes())])
-    return Step.fit(variable, shared.summaries[slot], target, groups, before, rng), placement
+    # Each column's shares say a little of who was trained on, and those of many columns add up.
+    blur = float(np.clip(SUBJECTS_A_COLUMN * len(shared.variables) / real.count - 1, 0, MOST_BLUR))
+    blur *= len(shared.variables) > WIDE
+    return Step.fit(variable, shared.summaries[slot], target, groups, before, blur, rng), placement
 
 
 def _between(intervals: list[Interval], known: Mapping[str, Observed], plans: Plans) -> dict[str, Observed]:

@@ -38,8 +38,10 @@ class Step(BaseModel, frozen=True):
         target: Observed,
         groups: Ints,
         before: Mapping[str, Observed],
+        blur: float,
         rng: np.random.Generator,
     ) -> Self:
+        """The classes' shares get noise of `blur` times their sampling variance."""
         keys, group = np.unique(groups, return_inverse=True)
         possible, missing = crossed(group, target.classes, (len(keys), target.size)) > 0, None
         if target.score is not None and target.classes.any() and not target.classes.all():
@@ -52,6 +54,8 @@ class Step(BaseModel, frozen=True):
         shares = (
             variable.scales.shares if isinstance(variable, Numeric) and smooth else _noisy_counts(target, rng)
         )
+        if blur and shares.any():
+            shares = rng.gamma(normalized(shares) * len(target.classes) / blur) + 1e-9
         forest = Forest.fit(before, target, shares, rng)
         return cls(
             variable=variable, summary=summary, missing=missing, forest=forest, groups=keys, possible=possible
