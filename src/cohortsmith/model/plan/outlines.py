@@ -22,8 +22,10 @@ from cohortsmith.model.plan.plans import (
     FIRST_LABEL,
     LAST,
     MOST_SHARES,
+    MOST_SIDES,
     OCCASIONS,
     SHARE,
+    SIDES,
     Plans,
 )
 from cohortsmith.storage.delta import read_file
@@ -33,7 +35,8 @@ BINS = 96
 LENGTH = "the length"
 SHARES = Vocabulary(values=[None, "less", "more"])
 FIRST_LABELS = Vocabulary(values=[None, *map(str, range(MOST_SHARES)), "another"])
-MANY_TIMES = 5
+_SIDES = Vocabulary(values=[None, "by time 0", "after", "both"])
+MANY_TIMES, INDEXED = 5, 0.05  # The second is the share of histories that start before time 0.
 
 
 def outline_columns(shards: list[UPath], subjects: Ints, encodings: Encodings) -> dict[str, pa.Array]:
@@ -43,6 +46,7 @@ def outline_columns(shards: list[UPath], subjects: Ints, encodings: Encodings) -
     rank = np.ones(len(encodings.labels), dtype=np.int64)
     rank[encodings.closing] = 2 + np.arange(len(encodings.closing))
     counts = np.zeros((min(len(encodings.labels), MOST_SHARES), len(subjects)), dtype=np.int32)
+    sides = np.zeros((len(subjects), min(len(encodings.labels), MOST_SIDES) + 1), dtype=np.int8)
     for shard in shards:
         if not len(histories := Histories.from_arrow(read_file(shard, ["subject", "label", "time"]))):
             continue
@@ -55,7 +59,15 @@ def outline_columns(shards: list[UPath], subjects: Ints, encodings: Encodings) -
         length[rows], occasions[rows] = histories.lengths, np.add.reduceat(histories.opens * 1, starts)
         common = histories.label < len(counts)
         counts[:, rows] = crossed(histories.label[common], histories.owner[common], (len(counts), len(rows)))
-    return _shares(counts, length) | {
+        cells = rows[histories.owner], np.minimum(histories.label, sides.shape[1] - 1)
+        np.bitwise_or.at(sides, cells, np.int8(1) + (histories.time > 0))
+    labels = _shares(counts, length)
+    # Most analyses with an index date ask who had what before it and after. The trees answer that directly.
+    if encodings.layout.clock == "number" and (first < 0).mean() >= INDEXED:
+        for label in reversed(range(sides.shape[1] - 1)):
+            if rank[label] == 1 and f"{SHARE}{label}" not in labels:
+                labels[f"{SIDES}{label}"] = _SIDES.decode(sides[:, label])
+    return labels | {
         FIRST_LABEL: FIRST_LABELS.decode(first_label),
         ENDING: _endings(encodings).decode(ending),
         FIRST_ENDING: _endings(encodings).decode(first_ending * (first_ending < ending)),
@@ -80,9 +92,9 @@ def outline_variables(rows: pa.Table, encodings: Encodings) -> list[Variable]:
     ending = Categorical(table=SUBJECTS, slot=ENDING, vocabulary=_endings(encodings))
     first_ending = ending.model_copy(update={"slot": FIRST_ENDING, "by": ENDING})
     mixes = [
-        Categorical(table=SUBJECTS, slot=slot, vocabulary=SHARES)
+        Categorical(table=SUBJECTS, slot=slot, vocabulary=SHARES if slot.startswith(SHARE) else _SIDES)
         for slot in rows.column_names
-        if slot.startswith(SHARE)
+        if slot.startswith((SHARE, SIDES))
     ]
     # A history that starts from a baseline date starts with an exposure, on which its outcome is drawn.
     indexed = bool(first.offset and first.offset.base != LAST)

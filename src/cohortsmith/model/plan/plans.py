@@ -16,6 +16,8 @@ FIRST_ENDING = "the first ending"
 FIRST_LABEL = "the first label"
 SHARE, MOST_SHARES = "share of ", 12
 """With a label's number: 0 if the history has none of it, then 1 for less than usual and 2 for more."""
+SIDES, MOST_SIDES = "sides of ", 30
+"""With a label's number: 1 if the history has it by time 0, plus 2 if it has it after."""
 FIRST, LAST, OCCASIONS, DENSITY = "first time", "last time", "the occasions", "events an occasion"
 
 
@@ -65,9 +67,19 @@ class Plans:
 
     @property
     def labels(self) -> Ints:
-        """As bits, those that a history is planned to have."""
-        planned = (np.sign(self.classes.get(f"{SHARE}{label}", 0)) << label for label in range(MOST_SHARES))
-        return sum(planned, np.zeros(self.count, dtype=np.int64))
+        """As bits, those that a history is planned to have, and beyond `MOST_SIDES` those after time 0."""
+        bits = np.zeros(self.count, dtype=np.int64)
+        for label in range(MOST_SIDES):
+            sides, share = (self.classes.get(f"{kind}{label}", 0) for kind in (SIDES, SHARE))
+            bits |= (sides & 1 | np.sign(share)) << label | (sides >> 1) << label + MOST_SIDES + 1
+        return bits
+
+    @property
+    def sided(self) -> Ints:
+        """The labels that are planned on each side of time 0."""
+        return np.array(
+            [label for label in range(MOST_SIDES) if f"{SIDES}{label}" in self.classes], dtype=np.int64
+        )
 
     @property
     def budget(self) -> Ints:

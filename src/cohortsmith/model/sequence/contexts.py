@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Array, Floats, Ints
 from cohortsmith.model.calendar import CYCLES, phases
-from cohortsmith.model.plan.plans import FIRST_LABEL
+from cohortsmith.model.plan.plans import FIRST_LABEL, SIDES
 from cohortsmith.model.sequence.clocks import Availability, Clocks
 from cohortsmith.model.sequence.outline import Outline, Outliner, quarters
 from cohortsmith.model.sequence.tokens import Tokens
@@ -39,9 +39,11 @@ class Contexts(BaseModel, frozen=True):
         factors += [
             Factor(quarters(own, size), 5) for own, size, role in factors if role == "bands" and size > 8
         ]
-        if FIRST_LABEL in self.outliner.given:
-            levels, size, _ = factors[list(self.outliner.given).index(FIRST_LABEL)]
-            factors.append(Factor((levels + 1) * (subjects["occasions"] == 0), size + 1, "levels"))
+        for slot, (levels, size, _) in zip(self.outliner.given, factors.copy(), strict=False):
+            if slot == FIRST_LABEL:
+                factors.append(Factor((levels + 1) * (subjects["occasions"] == 0), size + 1, "levels"))
+            elif slot.startswith(SIDES):
+                factors.append(Factor(2 * levels + (now > 0), 2 * size, "levels"))
         if self.calendar:
             factors += [Factor(own, size, "levels") for own, size in zip(phases(now), CYCLES, strict=True)]
         available = zip(self.availability.classes(now), self.availability.closed(), strict=True)

@@ -7,7 +7,7 @@ from torch.nn.functional import pad
 
 from cohortsmith.columns.arrays import Array, Ints
 from cohortsmith.model.histories import Histories, runs
-from cohortsmith.model.plan.plans import MOST_SHARES, Plans
+from cohortsmith.model.plan.plans import MOST_SIDES, Plans
 from cohortsmith.model.sequence.encoder import Events, Inputs
 from cohortsmith.model.sequence.heads import draw
 from cohortsmith.model.sequence.network import Network, padded
@@ -20,6 +20,7 @@ from cohortsmith.model.sequence.tokens import MEMBER, TOKEN
 MOST_SLOTS, SLOT_CELLS = 4096, 1_000_000  # More would outgrow the processor's cache.
 RETRIES, MISSED = 2, 0.35  # The second is a log ratio of lengths.
 LONG_HISTORY = 900  # Steps. A longer one runs on with few others beside it, which is slow.
+URGE = 2.5  # Logits.
 UNUSED = -1  # The label of what is left of a budget when its history ends.
 
 
@@ -28,7 +29,7 @@ def sample(network: Network, plans: Plans, rng: np.random.Generator) -> Historie
     """Each event's `subject` is its plan's index."""
     outline = network.config.encoder.contexts.outliner.outline(plans, rng)
     order = np.argsort(-outline.events, kind="stable")[: np.count_nonzero(outline.events)]
-    sampler = _Sampler(network, outline.take(order), plans.labels[order], rng)
+    sampler = _Sampler(network, outline.take(order), plans.labels[order], plans.sided, rng)
     while sampler.refill():
         sampler.step()
     drawn = sampler.drawn[sampler.drawn.label != UNUSED]
@@ -39,7 +40,9 @@ def sample(network: Network, plans: Plans, rng: np.random.Generator) -> Historie
 class _Sampler:
     """Each slot holds a history. When one ends, the next subject takes its slot."""
 
-    def __init__(self, network: Network, outline: Outline, labels: Ints, rng: np.random.Generator) -> None:
+    def __init__(
+        self, network: Network, outline: Outline, labels: Ints, sided: Ints, rng: np.random.Generator
+    ) -> None:
         self.network, self.encoder, self.outline, self.rng = network, network.config.encoder, outline, rng
         encoder, sizes, room = self.encoder, network.config.sizes, outline.budget + 2
         subject = np.repeat(np.arange(len(room)), room)
@@ -47,6 +50,7 @@ class _Sampler:
         self.drawn = Histories(subject, np.full_like(subject, UNUSED), np.zeros(len(subject)), classes)
         self.events = Events(*np.zeros((2, len(subject), len(encoder.attributes)), dtype=np.int32))
         self.labels, self.missing, self.tries = labels, labels.copy(), np.zeros_like(labels)
+        self.sided = sided
         self.first_event, self.waiting = np.cumsum(room) - room, 0
 
         count = min(len(room), MOST_SLOTS, SLOT_CELLS // len(encoder.tokens))
@@ -77,6 +81,7 @@ class _Sampler:
         changes = Changes.of(inputs.changes, inputs.fresh, inputs.floor)
         sums = carried_sums(network.layout, changes, *self.weights, self.sums, slots)
         state, next_token = network.predict(inputs, sums, lambda read: self._remember(slots, inputs, read))
+        self._urge(slots, next_token.logits)
         self.token[slots] = token = next_token.draw(self.rng).numpy()
 
         finished, events = reading.window.now >= reading.window.last, reading.subjects["events"]
@@ -87,6 +92,14 @@ class _Sampler:
             self._finish(slots[rows], events[rows])
         if len(rows := np.flatnonzero((token == end) & ~finished)):
             self._move(slots[rows], state.index_select(0, from_numpy(rows)), reading.window.take(rows))
+
+    def _urge(self, slots: Ints, logits: Tensor) -> None:
+        """At each new try, a label that the plan asks for on this side of time 0 is likelier."""
+        rows, label = np.flatnonzero(self.tries[self.subject[slots]]), self.encoder.tokens.label
+        if len(self.sided) and len(rows):
+            subject, after = self.subject[slots[rows], None], self.time[slots[rows], None] > 0
+            owed = self.missing[subject] >> _bit(label, after) & np.isin(label, self.sided)
+            logits[rows] += from_numpy(np.float32(URGE * self.tries[subject] * owed))
 
     def _move(self, slots: Ints, state: Tensor, window: TimeWindow) -> None:
         bins = self.encoder.bins
@@ -145,6 +158,12 @@ class _Sampler:
             state, scores, token, self.outline.traits[subject], earlier, groups_of, choose
         )
         self.drawn.label[events], self.drawn.time[events] = label, self.time[slots]
-        self.missing[subject] &= ~(1 << np.minimum(label, MOST_SHARES))
+        after = np.isin(label, self.sided) & (self.time[slots] > 0)
+        self.missing[subject] &= ~(1 << _bit(label, after))
         for slot, column in self.drawn.classes.items():
             column[events] = classes[slot]
+
+
+def _bit(label: Ints, after: np.ndarray) -> Ints:
+    """Its place in `Plans.labels`."""
+    return np.minimum(label, MOST_SIDES) + after * (MOST_SIDES + 1)
