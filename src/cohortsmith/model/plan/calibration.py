@@ -17,7 +17,7 @@ from cohortsmith.model.counts import crossed, normalized
 from cohortsmith.model.plan.predictors import Observed
 
 CLEAR = 2.5  # Standard errors by which a block's chi-squared must pass its degrees of freedom.
-FEW_TERMS, MOST_FEW, FEW_CANDIDATES = 4, 16, 12
+FEW_TERMS, MOST_FEW, FEW_CANDIDATES = 20, 16, 12
 MOST_VARIANCE = 25
 ITERATIONS = 25
 NEARNESS = np.array([1, 2, 3, 5, 9, 17])  # Edges between distances, in classes.
