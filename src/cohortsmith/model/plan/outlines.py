@@ -66,7 +66,7 @@ def outline_columns(shards: list[UPath], subjects: Ints, encodings: Encodings) -
     if encodings.layout.clock == "number" and (first < 0).mean() >= INDEXED:
         for label in reversed(range(sides.shape[1] - 1)):
             if rank[label] == 1 and f"{SHARE}{label}" not in labels:
-                labels[f"{SIDES}{label}"] = _SIDES.decode(sides[:, label])
+                labels[f"{SIDES}{label}"] = _SIDES.decode(sides[:, label].astype(np.int64))
     return labels | {
         FIRST_LABEL: FIRST_LABELS.decode(first_label),
         ENDING: _endings(encodings).decode(ending),
