@@ -207,8 +207,8 @@ MECHANISMS = {
         "Pregnant men",
         lambda visits, **_: (visits.male & (visits.note == "pregnant")).sum(),
         (0, 0),
-        "model.sequence.attributes.SURELY_SEEN",
-        np.inf,
+        "model.sequence.attributes.banned_traits",
+        lambda seen, *_: 0 * seen,
     ),
     "Limits on counts": Mechanism(
         histories,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cohortsmith.columns.arrays import Array
+from cohortsmith.columns.arrays import Array, Ints
 
 SURELY_SEEN = 6  # A cell expected this often is empty by chance once in 400 times.
 
@@ -32,6 +32,12 @@ def structural_zeros(
         run = np.logical_and.accumulate(empty[rows])
         zeros[rows] |= run & ((expected[rows] * run).sum(axis=0) >= least)
     return zeros
+
+
+def banned_traits(seen: Ints, holders: Array, shares: Array, least: float = SURELY_SEEN) -> Ints:
+    """By class, as bits: the traits that none of its holders has, though their shares say that some would."""
+    expected = holders[..., None] * shares >= least
+    return (expected << np.arange(len(shares))).sum(axis=-1) & ~seen
 
 
 def shrunk_ratios(seen: Array, expected: Array) -> Array:

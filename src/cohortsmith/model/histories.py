@@ -67,6 +67,11 @@ class Histories:
         """Whether an event is its subject's first at that time."""
         return (np.diff(self.owner, prepend=-1) != 0) | (np.diff(self.time, prepend=0) != 0)
 
+    @cached_property
+    def steps(self) -> Ints:
+        """Each history takes one for each event, and one to end each occasion."""
+        return self.lengths + np.bincount(self.owner, self.opens).astype(np.int64)
+
     def recurrences(self, kinds: Ints) -> tuple[Ints, Floats]:
         """The events whose subject has the same kind again at a later time, and how much later."""
         series = self.owner * (kinds.max(initial=0) + 1) + kinds

@@ -17,12 +17,14 @@ from cohortsmith.model.histories import Histories
 from cohortsmith.model.sequence.config import SAMPLE_EVENTS
 from cohortsmith.model.sequence.encoder import Encoder
 from cohortsmith.model.sequence.network import Network, threads
-from cohortsmith.model.sequence.sampler import LONG_HISTORY, sample
+from cohortsmith.model.sequence.sampler import sample
+from cohortsmith.model.sequence.tokens import TOKEN
 
 STEPS = 0.7, 0.6, 0.4
 DRAWN_EVENTS, MOST_COPIES = 70_000, 2  # Each step draws about so many events, or copies of the cohort.
 # Repeats and scores feed on themselves, so a small push moves them far.
 REPEAT_GAIN, SCORE_GAIN = 0.5, 0.35
+LONG_HISTORY = 900  # Steps.
 PSEUDOCOUNT, TRUSTED_COPY = 3, 0.25
 
 
@@ -45,9 +47,8 @@ def matched(generator: Generator, weights: dict[str, Array], corpus: Corpus, see
     count, trust = int(corpus.plans.count * copies) + 1, min(copies / TRUSTED_COPY, 1)
     histories, plans = corpus.sample(SAMPLE_EVENTS), generator.plans(count * len(STEPS), rng)
     # The longest histories are left out of both sides, since they would take most of the time.
-    steps = histories.lengths + np.bincount(histories.owner, histories.opens)
-    longest = max(LONG_HISTORY, np.quantile(steps, 0.5))
-    real = _moments(encoder, histories.only(np.flatnonzero(steps <= longest)))
+    longest = max(LONG_HISTORY, np.quantile(histories.steps, 0.5))
+    real = _moments(encoder, histories.only(np.flatnonzero(histories.steps <= longest)))
     plans = plans[plans.length + plans.occasions <= longest]
     with threads(1):
         for step in progress.track(STEPS, "Matching counts", len(STEPS)):
@@ -67,7 +68,9 @@ def _moments(encoder: Encoder, histories: Histories) -> _Moments:
     items, measures = encoder.tokens.items, encoder.tables.measures
     _, item, counts = encoder.tokens.holdings(histories)
     holders, rows = np.bincount(item, minlength=items), np.arange(len(histories))
-    steps = encoder.steps(rows, histories.time, rows, encoder.events(histories.label, histories.classes))
+    steps = encoder.steps(
+        histories.classes[TOKEN], histories.time, rows, encoder.events(histories.label, histories.classes)
+    )
     measure, scores = steps.measures[steps.measures >= 0], steps.scores[steps.measures >= 0]
     means = np.bincount(measure, scores, measures) / (np.bincount(measure, None, measures) + 50)
     return _Moments(

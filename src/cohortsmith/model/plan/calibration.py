@@ -18,8 +18,9 @@ from cohortsmith.model.plan.predictors import Observed
 
 CLEAR = 2.5  # Standard errors by which a block's chi-squared must pass its degrees of freedom.
 FEW_TERMS, MOST_FEW, FEW_CANDIDATES = 20, 16, 12
+ROWS_A_TERM, SMALL_ROOM = 15, 6
 MOST_VARIANCE = 25
-ITERATIONS = 25
+LEAST_ITERATIONS, MOST_ITERATIONS, ITERATION_CELLS = 25, 120, 20_000_000
 NEARNESS = np.array([1, 2, 3, 5, 9, 17])  # Edges between distances, in classes.
 
 
@@ -37,13 +38,15 @@ def calibration(
     The columns are the best of so many candidates. The more those are, the clearer a block must be.
     """
     clear = CLEAR * (1 + np.log(max(candidates / FEW_CANDIDATES, 1)))
+    # A large cohort can afford each column's main effect, clear or not. Many weak ones add up.
+    room = len(offset) / (ROWS_A_TERM * max(candidates, FEW_CANDIDATES)) - SMALL_ROOM
     shares = np.bincount(target.bins, minlength=offset.shape[1]) / len(offset)
     blocks, variances, information, few = list[_Block](), list[Floats](), list[Floats](), 0
     for name, column in columns.items():
         seen = crossed(column.bins, target.bins, (column.bin_count, len(shares))).ravel()
         expected = (_indicators([column]).T @ offset).ravel()
         independent = np.outer(np.bincount(column.bins, minlength=column.bin_count), shares).ravel()
-        for terms in _terms(column, target):
+        for place, terms in enumerate(_terms(column, target)):
             # A few terms cost little to fit in full, so a clear relation gets them however near the tree is.
             variance = (
                 _variance(terms, seen, independent, clear)
@@ -51,6 +54,8 @@ def calibration(
                 else 0
             )
             few += variance > 0
+            if not (variance or place) and (freedom := _freedom(column) * _freedom(target)) <= room:
+                variance, room = MOST_VARIANCE, room - freedom
             if variance := MOST_VARIANCE if variance else _variance(terms, seen, expected, clear):
                 blocks.append(_Block(name, terms))
                 variances.append(np.full(terms.shape[0], variance))
@@ -70,6 +75,11 @@ def calibration(
     table = _fit(_indicators(used), terms, precisions, scales, target.bins, offset)
     *tables, intercept = np.split(table, np.cumsum([column.bin_count for column in used])[:-1])
     return dict(zip(names, [tables[0] + intercept, *tables[1:]], strict=True))
+
+
+def _freedom(column: Observed) -> int:
+    """Of its smoothest basis."""
+    return column.bin_count - 1 if column.score is None else 1
 
 
 def _terms(column: Observed, target: Observed) -> Iterator[sparse.csr_array]:
@@ -147,7 +157,11 @@ def _fit(
         residuals[taken] -= 1
         return value, (terms @ (rows.T @ residuals).ravel() + precisions * weights) * scales
 
-    options = {"maxfun": ITERATIONS, "gtol": 0.1}
+    # A fit that stops early leaves relations weak, so a cheap one goes on longer.
+    options = {
+        "maxfun": int(np.clip(ITERATION_CELLS // offset.size, LEAST_ITERATIONS, MOST_ITERATIONS)),
+        "gtol": 0.1,
+    }
     return table(
         minimize(loss, np.zeros(len(scales)), jac=True, method="L-BFGS-B", options=options).x * scales
     )

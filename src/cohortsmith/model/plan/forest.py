@@ -12,8 +12,6 @@ from cohortsmith.model.plan.calibration import FEW_CANDIDATES, calibration, tilt
 from cohortsmith.model.plan.growing import LEAST_LEAF_ROWS, Tree, grow
 from cohortsmith.model.plan.predictors import MOST_CELLS, Observed, by_relevance
 
-CALIBRATED_ON = 24  # Of the most relevant columns.
-
 
 class Forest(BaseModel, frozen=True):
     prior: Array
@@ -46,9 +44,7 @@ class Forest(BaseModel, frozen=True):
         binned = (
             offset if target.score is not None else offset @ np.eye(target.bin_count, dtype=np.float32)[bins]
         )
-        tables = calibration(
-            dict(list(sample.items())[:CALIBRATED_ON]), target[rows], binned + np.float32(1e-6), candidates
-        )
+        tables = calibration(sample, target[rows], binned + np.float32(1e-6), candidates)
         logits = {name: table[:, bins] for name, table in tables.items()}
         calibrated = _calibrated(offset, logits, sample)
         prior = np.ones_like(wanted)

@@ -15,6 +15,8 @@ from cohortsmith.columns.vocabulary import Vocabulary
 from cohortsmith.model.counts import crossed
 from cohortsmith.model.histories import Histories
 from cohortsmith.model.plan.plans import (
+    AFTER,
+    BEFORE,
     DENSITY,
     ENDING,
     FIRST,
@@ -22,10 +24,9 @@ from cohortsmith.model.plan.plans import (
     FIRST_LABEL,
     LAST,
     MOST_SHARES,
-    MOST_SIDES,
+    MOST_SIDED,
     OCCASIONS,
     SHARE,
-    SIDES,
     Plans,
 )
 from cohortsmith.storage.delta import read_file
@@ -35,7 +36,7 @@ BINS = 96
 LENGTH = "the length"
 SHARES = Vocabulary(values=[None, "less", "more"])
 FIRST_LABELS = Vocabulary(values=[None, *map(str, range(MOST_SHARES)), "another"])
-_SIDES = Vocabulary(values=[None, "by time 0", "after", "both"])
+FLAG = Vocabulary(values=[None, "yes"])
 MANY_TIMES, INDEXED = 5, 0.05  # The second is the share of histories that start before time 0.
 
 
@@ -46,7 +47,7 @@ def outline_columns(shards: list[UPath], subjects: Ints, encodings: Encodings) -
     rank = np.ones(len(encodings.labels), dtype=np.int64)
     rank[encodings.closing] = 2 + np.arange(len(encodings.closing))
     counts = np.zeros((min(len(encodings.labels), MOST_SHARES), len(subjects)), dtype=np.int32)
-    sides = np.zeros((len(subjects), min(len(encodings.labels), MOST_SIDES) + 1), dtype=np.int8)
+    sides = np.zeros((2, MOST_SIDED + 1, len(subjects)), dtype=np.int8)
     for shard in shards:
         if not len(histories := Histories.from_arrow(read_file(shard, ["subject", "label", "time"]))):
             continue
@@ -59,14 +60,14 @@ def outline_columns(shards: list[UPath], subjects: Ints, encodings: Encodings) -
         length[rows], occasions[rows] = histories.lengths, np.add.reduceat(histories.opens * 1, starts)
         common = histories.label < len(counts)
         counts[:, rows] = crossed(histories.label[common], histories.owner[common], (len(counts), len(rows)))
-        cells = rows[histories.owner], np.minimum(histories.label, sides.shape[1] - 1)
-        np.bitwise_or.at(sides, cells, np.int8(1) + (histories.time > 0))
+        sides[(histories.time > 0) * 1, np.minimum(histories.label, MOST_SIDED), rows[histories.owner]] = 1
     labels = _shares(counts, length)
     # Most analyses with an index date ask who had what before it and after. The trees answer that directly.
     if encodings.layout.clock == "number" and (first < 0).mean() >= INDEXED:
-        for label in reversed(range(sides.shape[1] - 1)):
+        for label in range(min(len(rank), MOST_SIDED)):
             if rank[label] == 1 and f"{SHARE}{label}" not in labels:
-                labels[f"{SIDES}{label}"] = _SIDES.decode(sides[:, label].astype(np.int64))
+                for kind, flags in zip((BEFORE, AFTER), sides[:, label], strict=True):
+                    labels[f"{kind}{label}"] = FLAG.decode(flags.astype(np.int64))
     return labels | {
         FIRST_LABEL: FIRST_LABELS.decode(first_label),
         ENDING: _endings(encodings).decode(ending),
@@ -91,15 +92,30 @@ def outline_variables(rows: pa.Table, encodings: Encodings) -> list[Variable]:
     ]
     ending = Categorical(table=SUBJECTS, slot=ENDING, vocabulary=_endings(encodings))
     first_ending = ending.model_copy(update={"slot": FIRST_ENDING, "by": ENDING})
-    mixes = [
-        Categorical(table=SUBJECTS, slot=slot, vocabulary=SHARES if slot.startswith(SHARE) else _SIDES)
-        for slot in rows.column_names
-        if slot.startswith((SHARE, SIDES))
-    ]
+    before, after, mixes = (
+        [
+            Categorical(table=SUBJECTS, slot=slot, vocabulary=vocabulary)
+            for slot in rows.column_names
+            if slot.startswith(kind)
+        ]
+        for kind, vocabulary in ((BEFORE, FLAG), (AFTER, FLAG), (SHARE, SHARES))
+    )
     # A history that starts from a baseline date starts with an exposure, on which its outcome is drawn.
     indexed = bool(first.offset and first.offset.base != LAST)
     exposure = [Categorical(table=SUBJECTS, slot=FIRST_LABEL, vocabulary=FIRST_LABELS)] * indexed
-    return [*exposure, ending, first_ending, last, first, *sizes, *mixes] if last.size > 1 else []
+    # Causes come before effects, so that each step is a regression that an analyst would fit.
+    variables: list[Variable] = [
+        *before,
+        *exposure,
+        ending,
+        first_ending,
+        last,
+        *after,
+        first,
+        *sizes,
+        *mixes,
+    ]
+    return variables if last.size > 1 else []
 
 
 def with_ends(plans: Plans, encodings: Encodings) -> Plans:

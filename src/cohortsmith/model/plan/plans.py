@@ -1,8 +1,8 @@
 """A subject's plan: the baseline, and the ends and size of the history."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,28 @@ FIRST_ENDING = "the first ending"
 FIRST_LABEL = "the first label"
 SHARE, MOST_SHARES = "share of ", 12
 """With a label's number: 0 if the history has none of it, then 1 for less than usual and 2 for more."""
-SIDES, MOST_SIDES = "sides of ", 30
-"""With a label's number: 1 if the history has it by time 0, plus 2 if it has it after."""
+BEFORE, AFTER, MOST_SIDED = "by time 0, any of ", "after time 0, any of ", 20
+"""With a label's number: whether the history has it on that side."""
 FIRST, LAST, OCCASIONS, DENSITY = "first time", "last time", "the occasions", "events an occasion"
+
+
+class PlannedLabel(NamedTuple):
+    """A step that says whether a history has a label: in any class but 0, it does."""
+
+    slot: str
+    label: int
+    side: int
+    """-1 by time 0, 1 after it, and 0 for any time."""
+
+
+def planned_labels(slots: Iterable[str]) -> list[PlannedLabel]:
+    sides = {BEFORE: -1, SHARE: 0, AFTER: 1}
+    return [
+        PlannedLabel(slot, int(slot.removeprefix(kind)), side)
+        for slot in slots
+        for kind, side in sides.items()
+        if slot.startswith(kind)
+    ]
 
 
 @dataclass(frozen=True)
@@ -64,22 +83,6 @@ class Plans:
     def length(self) -> Ints:
         """The number of events. A drawn history comes near it."""
         return np.rint(self.occasions * np.fmax(self.values.get(DENSITY, 1), 1)).astype(np.int64)
-
-    @property
-    def labels(self) -> Ints:
-        """As bits, those that a history is planned to have, and beyond `MOST_SIDES` those after time 0."""
-        bits = np.zeros(self.count, dtype=np.int64)
-        for label in range(MOST_SIDES):
-            sides, share = (self.classes.get(f"{kind}{label}", 0) for kind in (SIDES, SHARE))
-            bits |= (sides & 1 | np.sign(share)) << label | (sides >> 1) << label + MOST_SIDES + 1
-        return bits
-
-    @property
-    def sided(self) -> Ints:
-        """The labels that are planned on each side of time 0."""
-        return np.array(
-            [label for label in range(MOST_SIDES) if f"{SIDES}{label}" in self.classes], dtype=np.int64
-        )
 
     @property
     def budget(self) -> Ints:

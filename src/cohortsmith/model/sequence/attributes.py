@@ -14,7 +14,7 @@ from cohortsmith.columns.arrays import Array, Floats, Ints
 from cohortsmith.columns.encodings import Encodings
 from cohortsmith.columns.grid import DAY
 from cohortsmith.columns.variables import Numeric, group_of
-from cohortsmith.model.counts import SURELY_SEEN, crossed, normalized
+from cohortsmith.model.counts import banned_traits, crossed, normalized
 from cohortsmith.model.histories import Histories, person_weights
 from cohortsmith.model.sequence.state import REGULAR
 from cohortsmith.model.sequence.tokens import MEMBER, TOKEN, Tokens
@@ -88,16 +88,15 @@ class Attribute(BaseModel, frozen=True):
         keys, group = np.unique(cells.keys // digit.size, return_inverse=True)
         classes, shape = cells.keys % digit.size, (len(keys), digit.size)
         counts = crossed(group, classes, shape, cells.rows).astype(np.float32)
-        seen, bans = np.zeros((2, *shape), dtype=np.int64)
+        seen = np.zeros(shape, dtype=np.int64)
         np.bitwise_or.at(seen, (group, classes), cells.traits)
         holders = crossed(group, classes, shape, cells.holders)
-        for bit, share in enumerate(() if digit.ordered else cells.trait_shares):
-            bans |= (holders * share >= SURELY_SEEN).astype(np.int64) << bit
+        bans = banned_traits(seen, holders, cells.trait_shares)
         lift = None
         if cells.by_token is not None:
             own = np.searchsorted(keys, group_of(tokens.label, 0) * DIGITS).clip(max=len(keys) - 1)
             lift = _lift(cells.by_token, normalized(counts[own]))
-        return cls(digit=digit, keys=keys, counts=counts, bans=bans & ~seen, lift=lift)
+        return cls(digit=digit, keys=keys, counts=counts, bans=bans, lift=lift)
 
 
 def fit_attributes(
@@ -188,7 +187,7 @@ class _Cells(BaseModel, frozen=True):
 
     @property
     def trait_shares(self) -> Floats:
-        return self.trait_counts[:-1] / self.trait_counts[-1]
+        return self.trait_counts[:-1] / max(self.trait_counts[-1], 1)
 
 
 def _lift(holders: Floats, prior: Array) -> Array:

@@ -1,5 +1,6 @@
 """Where a subject stands in time, and which labels can occur then."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -82,6 +83,7 @@ class Availability(BaseModel, frozen=True):
         passed = np.searchsorted(np.sort(self.low), now, "right") + np.searchsorted(np.sort(self.high), now)
         return [passed, *(1 - Grid(terms).holds(now) for terms in self.grids)]
 
+    @cached_property
     def closed(self) -> list[Array]:
         """For each of those, [its classes, labels]."""
         count = len(self.labels)

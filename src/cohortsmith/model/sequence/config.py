@@ -59,7 +59,7 @@ class NetworkConfig(BaseModel, frozen=True):
             tokens=tokens,
             attributes=fit_attributes(encodings, tokens, shards, sample),
             contexts=contexts,
-            bins=TimeBins.fit(encodings, sample),
+            bins=TimeBins.fit(encodings, sample, outline.traits),
             recurrence=Recurrence.fit(encodings, tokens, sample),
             window=settings.window,
         )

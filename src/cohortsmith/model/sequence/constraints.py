@@ -23,7 +23,7 @@ def constraints(encoder: Encoder, factors: list[Factor], seen: Array, expected: 
     tokens, availability = encoder.tokens, encoder.contexts.availability
     closing, closed, start = (
         np.arange(len(tokens) - tokens.closing, len(tokens)),
-        iter(availability.closed()),
+        iter(availability.closed),
         0,
     )
     for _, size, role in factors:

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Array, Floats, Ints
 from cohortsmith.model.calendar import CYCLES, phases
-from cohortsmith.model.plan.plans import FIRST_LABEL, SIDES
+from cohortsmith.model.plan.plans import AFTER, BEFORE, FIRST_LABEL, planned_labels
 from cohortsmith.model.sequence.clocks import Availability, Clocks
 from cohortsmith.model.sequence.outline import Outline, Outliner, quarters
 from cohortsmith.model.sequence.tokens import Tokens
@@ -28,6 +28,12 @@ class Contexts(BaseModel, frozen=True):
     availability: Availability
     calendar: bool
 
+    def sided(self, tokens: Tokens) -> np.ndarray:
+        """Which tokens are planned on each side of time 0."""
+        return np.isin(
+            tokens.label, [each.label for each in planned_labels(self.outliner.given) if each.side]
+        )
+
     def factors(self, tokens: Tokens, subjects: Array, outline: Outline, bands: list[Ints]) -> list[Factor]:
         now, token, later = subjects["now"], subjects["token"], subjects["together"] > 0
         given = zip(outline.levels.T, self.outliner.given.values(), strict=True)
@@ -42,11 +48,11 @@ class Contexts(BaseModel, frozen=True):
         for slot, (levels, size, _) in zip(self.outliner.given, factors.copy(), strict=False):
             if slot == FIRST_LABEL:
                 factors.append(Factor((levels + 1) * (subjects["occasions"] == 0), size + 1, "levels"))
-            elif slot.startswith(SIDES):
+            elif slot.startswith((BEFORE, AFTER)):
                 factors.append(Factor(2 * levels + (now > 0), 2 * size, "levels"))
         if self.calendar:
             factors += [Factor(own, size, "levels") for own, size in zip(phases(now), CYCLES, strict=True)]
-        available = zip(self.availability.classes(now), self.availability.closed(), strict=True)
+        available = zip(self.availability.classes(now), self.availability.closed, strict=True)
         return [
             *factors,
             *(Factor(own, len(closed), "availability") for own, closed in available),
@@ -54,7 +60,7 @@ class Contexts(BaseModel, frozen=True):
             Factor((token + 1) * later, len(tokens) + 1),
             Factor(np.clip(outline.events - subjects["events"] + 1, 0, 9), 10),
             Factor(np.clip(outline.occasions - subjects["occasions"] + 1, 0, 7), 8),
-            Factor(1 + np.sign(subjects["visit_end"] - now).astype(np.int64), 3),
+            Factor(1 + np.sign(subjects["visit_end"] - now).astype(np.int64), 3, "levels"),
             Factor(_owed(tokens, subjects, outline), 2 * tokens.closing + 1, "ending"),
             Factor(is_spent(subjects, outline) * 1, 2, "budget"),
         ]
@@ -74,6 +80,13 @@ def progress(subjects: Array, outline: Outline, elapsed: Floats) -> list[Floats]
         subjects["now"] == outline.last,
         together == 0,
     ]
+
+
+def urgency(now: Floats, outline: Outline, elapsed: Floats) -> Floats:
+    """The log chance that something due once on this side of time 0 comes now, if any occasion will do."""
+    first, reached, last, index = elapsed
+    left = np.where(now > 0, last, np.minimum(index, last)) - reached
+    return 1 - np.log(left / (last - first + 1e-6) * (outline.occasions - 1).clip(0) + 0.5)
 
 
 def is_spent(subjects: Array, outline: Outline) -> np.ndarray:

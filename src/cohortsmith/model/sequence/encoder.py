@@ -11,10 +11,19 @@ from scipy.sparse import csr_array, hstack
 from cohortsmith.columns.arrays import Array, Floats, Ints
 from cohortsmith.model.histories import Histories
 from cohortsmith.model.sequence.attributes import Attribute
-from cohortsmith.model.sequence.contexts import Contexts, Factor, is_spent, progress
+from cohortsmith.model.sequence.contexts import Contexts, Factor, is_spent, progress, urgency
 from cohortsmith.model.sequence.outline import Outline
 from cohortsmith.model.sequence.recurrence import Recurrence
-from cohortsmith.model.sequence.state import START, HistoryState, Steps, Tables, advance, recall
+from cohortsmith.model.sequence.state import (
+    MOST_CHILDREN,
+    ONE_MORE,
+    START,
+    HistoryState,
+    Steps,
+    Tables,
+    advance,
+    recall,
+)
 from cohortsmith.model.sequence.timing import TimeBins, TimeWindow
 from cohortsmith.model.sequence.tokens import MEMBER, TOKEN, Tokens
 
@@ -30,6 +39,7 @@ class Inputs(NamedTuple):
     numbers: Array
     scores: Array
     bag_sizes: Array
+    urgency: Array
     floor: Ints
     opening: np.ndarray
     """Whether the occasion has no event yet."""
@@ -108,8 +118,14 @@ class Encoder(BaseModel, frozen=True):
         digits = enumerate(each.digit for each in self.attributes)
         return [at for at, digit in digits if not digit.ordered and digit.slot != MEMBER][:MOST_CATEGORIES]
 
+    @cached_property
+    def latest_sizes(self) -> list[int]:
+        """Of those contexts, and then of two for each table that refers to visits."""
+        sizes = [self.attributes[place].digit.size + 1 for place in self.categories]
+        return sizes + [len(self.tokens) + 1, MOST_CHILDREN + 2] * len(self.tokens.links)
+
     def state(self, slots: int) -> HistoryState:
-        return HistoryState.empty(slots, self.tables, len(self.categories))
+        return HistoryState.empty(slots, self.tables, len(self.latest_sizes))
 
     def memory(self, slots: int) -> list[Ints]:
         """Room for the events that so many histories recall."""
@@ -141,8 +157,15 @@ class Encoder(BaseModel, frozen=True):
             measures[at, column], scores[at, column] = measure[cells[0]], attribute.scores[cells]
             if attribute.durations is not None:
                 (supply if attribute.role == "supply" else stay)[at] = attribute.durations[cells]
-        categories = np.full((len(token), len(self.categories)), -1)
-        categories[rows] = np.where(events.groups >= 0, events.digits, -1)[:, self.categories]
+        latest, table = (
+            [np.where(events.groups >= 0, events.digits, -1)[:, self.categories]],
+            self.tokens.table[token[rows]],
+        )
+        for child, parent in self.tokens.links:  # The latest visit's token, and its rows so far.
+            latest.append(np.where(table == parent, token[rows], -1))
+            latest.append(np.where(table == child, ONE_MORE, (table == parent) - 1))
+        categories = np.full((len(token), len(self.latest_sizes)), -1)
+        categories[rows] = np.column_stack(latest)
         return Steps(token, time, supply, stay, measures, scores, categories)
 
     def read(
@@ -153,12 +176,14 @@ class Encoder(BaseModel, frozen=True):
         now, fresh, opening = subjects["now"], subjects["window"] == 0, subjects["together"] == 0
         bands, times = self.contexts.clocks.read(outline.origins, now, subjects["before"])
         factors = self.contexts.factors(self.tokens, subjects, outline, bands)
-        latest = zip(categories.T, self.categories, strict=True)
-        factors += [Factor(own, self.attributes[place].digit.size + 1) for own, place in latest]
+        factors += [
+            Factor(categories[:, place], size, "plain" if place < len(self.categories) else "levels")
+            for place, size in enumerate(self.latest_sizes)
+        ]
         starts = np.cumsum([0, *(factor.size for factor in factors)])
         contexts = (np.column_stack([factor.classes for factor in factors]) + starts[:-1]).astype(np.int32)
         previous = np.roll(contexts, 1, axis=0) if previous is None else previous
-        elapsed = self.bins.calendar.elapsed(np.array([outline.first, now, outline.last]))
+        elapsed = self.bins.calendar.elapsed(np.array([outline.first, now, outline.last, 0 * now]))
         numbers = [outline.numbers, *times, *progress(subjects, outline, elapsed)]
         inputs = Inputs(
             changes=hstack([_changes(previous, contexts, fresh, starts[-1]), changes], format="csr"),
@@ -166,13 +191,20 @@ class Encoder(BaseModel, frozen=True):
             scores=scores,
             bag_sizes=1
             + np.stack([0 * slots, subjects["distinct"], subjects["together"]], 1, dtype=np.float32),
+            urgency=urgency(now, outline, elapsed).astype(np.float32),
             floor=self.tokens.floor.take(subjects["token"], mode="clip") * ~opening,
             opening=opening,
             fresh=fresh,
         )
         left = np.maximum(outline.occasions - subjects["occasions"] - 1, 1)
         window = TimeWindow(
-            now, outline.last, subjects["due"], subjects["visit_end"], left, is_spent(subjects, outline)
+            now,
+            outline.last,
+            subjects["due"],
+            subjects["visit_end"],
+            left,
+            is_spent(subjects, outline),
+            outline.traits,
         )
         return Reading(inputs, factors, contexts, subjects, window)
 

@@ -18,7 +18,7 @@ SHORTEST_PADDING = 8
 
 def window_sizes(histories: Histories, window: int) -> Ints:
     """The steps in each window, without the cost of replaying them."""
-    steps = histories.lengths + np.bincount(histories.owner, histories.opens).astype(np.int64)
+    steps = histories.steps
     counts = -(-steps // window)
     return np.minimum(np.repeat(steps, counts) - runs(np.zeros_like(counts), counts) * window, window)
 

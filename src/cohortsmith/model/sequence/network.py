@@ -32,6 +32,7 @@ class Network(nn.Module):
     membership: Tensor
     rarity: Tensor
     family: Tensor
+    sided: Tensor
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
@@ -53,6 +54,7 @@ class Network(nn.Module):
             "base": terms.base,
             "again": np.pad(terms.again[None], ((0, CLASSES - 1), (0, tokens.families))),
             "membership": tokens.membership,
+            "sided": encoder.contexts.sided(tokens).astype(np.float32),
             "rarity": np.pad(np.clip(-terms.base, 0, 12) / 4, (0, tokens.families)),
             "family": np.append(tokens.family, tokens.families + np.arange(tokens.families)),
         }
@@ -127,6 +129,8 @@ class Network(nn.Module):
             # One product adds the state's, the family's and the intercept's part: these arrays are large.
             terms = [state, families + self.families(state), torch.ones_like(state[:, :1])]
             weights = [self.tokens.weight, self.membership, (self.tokens.bias + self.base)[:, None]]
+            terms.append(self.tensor(inputs.urgency[:, None]))
+            weights.append(self.sided[:, None])
             logits = direct.addmm_(torch.cat(terms, dim=1), torch.cat(weights, dim=1).T)
         return state, NextToken(logits, self.tensor(inputs.opening))
 

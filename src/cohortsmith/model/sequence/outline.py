@@ -10,12 +10,21 @@ from cohortsmith.columns.arrays import Array, Floats, Ints
 from cohortsmith.columns.histograms import reached
 from cohortsmith.model.corpus import Corpus
 from cohortsmith.model.plan.planner import Planner
-from cohortsmith.model.plan.plans import DENSITY, ENDING, FIRST, FIRST_ENDING, LAST, OCCASIONS, Plans
+from cohortsmith.model.plan.plans import (
+    DENSITY,
+    ENDING,
+    FIRST,
+    FIRST_ENDING,
+    LAST,
+    OCCASIONS,
+    Plans,
+    planned_labels,
+)
 from cohortsmith.model.plan.predictors import Summary
 
 # A history can miss its planned size. The network reads sizes with this much noise, so it learns not to mind.
 SIZE_NOISE = 0.08
-MOST_GIVEN, MOST_DATES = 64, 3
+MOST_GIVEN, MOST_DATES = 80, 3
 TRAITS, TRAITS_A_COLUMN = 63, 5
 
 
@@ -59,17 +68,15 @@ class Outliner(BaseModel, frozen=True):
         encodings, steps = corpus.encodings, {step.variable.slot: step for step in planner.steps}
         sizes = DENSITY, OCCASIONS, FIRST, LAST
         relevant = itertools.chain(*itertools.zip_longest(*(steps[slot].forest.relevant for slot in sizes)))
-        slots = dict.fromkeys(
-            [*reversed(steps), *relevant]
-            if len(steps) <= MOST_GIVEN
-            else [ENDING, *relevant, *reversed(steps)]
-        )
+        planned = (each.slot for each in planned_labels(steps))
+        slots = dict.fromkeys([ENDING, *planned, *relevant, *reversed(steps)])
         summaries = [(slot, steps[slot].summary) for slot in slots if slot in steps and slot not in sizes]
         lengths = reached(
             corpus.plans.length, encodings.layout.person_of(corpus.subjects), encodings.min_subjects
         )
         return cls(
-            given=dict(sorted(summaries[:MOST_GIVEN], key=lambda pair: pair[1].size)),
+            # Traits come from the first, so the baseline's small columns lead.
+            given=dict(sorted(summaries[:MOST_GIVEN], key=lambda pair: (" " in pair[0], pair[1].size))),
             dates=encodings.baseline_dates[:MOST_DATES] * (encodings.layout.clock == "calendar"),
             longest=int(lengths),
         )

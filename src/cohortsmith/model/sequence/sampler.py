@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, from_numpy
 from torch.nn.functional import pad
 
-from cohortsmith.columns.arrays import Array, Ints
+from cohortsmith.columns.arrays import Array, Floats, Ints
 from cohortsmith.model.histories import Histories, runs
-from cohortsmith.model.plan.plans import MOST_SIDES, Plans
+from cohortsmith.model.plan.plans import Plans, planned_labels
 from cohortsmith.model.sequence.encoder import Events, Inputs
 from cohortsmith.model.sequence.heads import draw
 from cohortsmith.model.sequence.network import Network, padded
@@ -19,8 +19,7 @@ from cohortsmith.model.sequence.tokens import MEMBER, TOKEN
 
 MOST_SLOTS, SLOT_CELLS = 4096, 1_000_000  # More would outgrow the processor's cache.
 RETRIES, MISSED = 2, 0.35  # The second is a log ratio of lengths.
-LONG_HISTORY = 900  # Steps. A longer one runs on with few others beside it, which is slow.
-URGE = 2.5  # Logits.
+LONGEST_REDRAWN = 300  # Steps. A longer history seldom misses its plan, and is slow to draw again.
 UNUSED = -1  # The label of what is left of a budget when its history ends.
 
 
@@ -29,7 +28,7 @@ def sample(network: Network, plans: Plans, rng: np.random.Generator) -> Historie
     """Each event's `subject` is its plan's index."""
     outline = network.config.encoder.contexts.outliner.outline(plans, rng)
     order = np.argsort(-outline.events, kind="stable")[: np.count_nonzero(outline.events)]
-    sampler = _Sampler(network, outline.take(order), plans.labels[order], plans.sided, rng)
+    sampler = _Sampler(network, outline.take(order), _Debts(plans[order]), rng)
     while sampler.refill():
         sampler.step()
     drawn = sampler.drawn[sampler.drawn.label != UNUSED]
@@ -37,20 +36,34 @@ def sample(network: Network, plans: Plans, rng: np.random.Generator) -> Historie
     return Histories(subject, drawn.label, drawn.time, drawn.classes)[np.argsort(subject, kind="stable")]
 
 
+class _Debts:
+    """[subjects, planned labels]: those that each plan asks for, and those that its history still lacks."""
+
+    def __init__(self, plans: Plans) -> None:
+        planned = planned_labels(plans.classes)
+        self.label, self.side = np.array([each[1:] for each in planned], dtype=np.int64).reshape(-1, 2).T
+        self.asked = (
+            np.column_stack([np.empty((plans.count, 0)), *(plans.classes[p.slot] for p in planned)]) > 0
+        )
+        self.owed = self.asked.copy()
+
+    def pay(self, subjects: Ints, label: Ints, time: Floats) -> None:
+        self.owed[subjects] &= (label[:, None] != self.label) | (
+            self.side == np.where(time > 0, -1, 1)[:, None]
+        )
+
+
 class _Sampler:
     """Each slot holds a history. When one ends, the next subject takes its slot."""
 
-    def __init__(
-        self, network: Network, outline: Outline, labels: Ints, sided: Ints, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, network: Network, outline: Outline, debts: _Debts, rng: np.random.Generator) -> None:
         self.network, self.encoder, self.outline, self.rng = network, network.config.encoder, outline, rng
         encoder, sizes, room = self.encoder, network.config.sizes, outline.budget + 2
         subject = np.repeat(np.arange(len(room)), room)
         classes: dict[str, Array] = {slot: np.zeros(len(subject), dtype=np.int32) for slot in encoder.slots}
         self.drawn = Histories(subject, np.full_like(subject, UNUSED), np.zeros(len(subject)), classes)
         self.events = Events(*np.zeros((2, len(subject), len(encoder.attributes)), dtype=np.int32))
-        self.labels, self.missing, self.tries = labels, labels.copy(), np.zeros_like(labels)
-        self.sided = sided
+        self.debts, self.tries = debts, np.zeros(len(room), dtype=np.int64)
         self.first_event, self.waiting = np.cumsum(room) - room, 0
 
         count = min(len(room), MOST_SLOTS, SLOT_CELLS // len(encoder.tokens))
@@ -81,7 +94,6 @@ class _Sampler:
         changes = Changes.of(inputs.changes, inputs.fresh, inputs.floor)
         sums = carried_sums(network.layout, changes, *self.weights, self.sums, slots)
         state, next_token = network.predict(inputs, sums, lambda read: self._remember(slots, inputs, read))
-        self._urge(slots, next_token.logits)
         self.token[slots] = token = next_token.draw(self.rng).numpy()
 
         finished, events = reading.window.now >= reading.window.last, reading.subjects["events"]
@@ -93,14 +105,6 @@ class _Sampler:
         if len(rows := np.flatnonzero((token == end) & ~finished)):
             self._move(slots[rows], state.index_select(0, from_numpy(rows)), reading.window.take(rows))
 
-    def _urge(self, slots: Ints, logits: Tensor) -> None:
-        """At each new try, a label that the plan asks for on this side of time 0 is likelier."""
-        rows, label = np.flatnonzero(self.tries[self.subject[slots]]), self.encoder.tokens.label
-        if len(self.sided) and len(rows):
-            subject, after = self.subject[slots[rows], None], self.time[slots[rows], None] > 0
-            owed = self.missing[subject] >> _bit(label, after) & np.isin(label, self.sided)
-            logits[rows] += from_numpy(np.float32(URGE * self.tries[subject] * owed))
-
     def _move(self, slots: Ints, state: Tensor, window: TimeWindow) -> None:
         bins = self.encoder.bins
         timing = map(from_numpy, bins.describe(window, self.encoder.contexts.clocks.squash))
@@ -111,13 +115,15 @@ class _Sampler:
         """A history that plainly misses its plan is drawn again. The plan stays, so none is favoured."""
         subject = self.subject[slots]
         planned = np.minimum(self.outline.events, self.outline.budget)[subject]
-        missed = (self.missing[subject] != 0) | (np.abs(np.log((events + 1) / (planned + 1))) > MISSED)
-        short = planned + self.outline.occasions[subject] <= LONG_HISTORY
+        missed = self.debts.owed[subject].any(axis=1) | (
+            np.abs(np.log((events + 1) / (planned + 1))) > MISSED
+        )
+        short = planned + self.outline.occasions[subject] <= LONGEST_REDRAWN
         again = missed & short & (self.tries[subject] < RETRIES)
         self.subject[slots[~again]], slots, subject = -1, slots[again], subject[again]
         self.drawn.label[runs(self.first_event[subject], events[again])] = UNUSED
         self.token[slots], self.time[slots] = START, self.outline.first[subject]
-        self.missing[subject], self.tries[subject] = self.labels[subject], self.tries[subject] + 1
+        self.debts.owed[subject], self.tries[subject] = self.debts.asked[subject], self.tries[subject] + 1
         for memory in self.memory:
             memory[slots] = -1
 
@@ -158,12 +164,6 @@ class _Sampler:
             state, scores, token, self.outline.traits[subject], earlier, groups_of, choose
         )
         self.drawn.label[events], self.drawn.time[events] = label, self.time[slots]
-        after = np.isin(label, self.sided) & (self.time[slots] > 0)
-        self.missing[subject] &= ~(1 << _bit(label, after))
+        self.debts.pay(subject, label, self.time[slots])
         for slot, column in self.drawn.classes.items():
             column[events] = classes[slot]
-
-
-def _bit(label: Ints, after: np.ndarray) -> Ints:
-    """Its place in `Plans.labels`."""
-    return np.minimum(label, MOST_SIDES) + after * (MOST_SIDES + 1)

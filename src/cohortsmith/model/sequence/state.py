@@ -24,6 +24,7 @@ ASPECTS = np.array(
 FIRST_CLASS, CLASSES, SHARED_CLASSES = np.cumsum(ASPECTS) - ASPECTS, int(ASPECTS.sum()), 5
 LATELY = 5  # Occasions.
 REGULAR = 0.15  # Intervals that differ by less make a schedule.
+ONE_MORE, MOST_CHILDREN = -2, 12
 SCORE_UNIT, MEAN_MEMORY = 32, 6
 
 SUBJECT = np.dtype(
@@ -73,7 +74,7 @@ class Steps(NamedTuple):
     """[steps, numbers]; -1 for none."""
     scores: Floats
     categories: Ints
-    """[steps, categories]; -1 for none."""
+    """[steps, categories]; -1 for none, or `ONE_MORE` than the last."""
 
 
 class HistoryState(NamedTuple):
@@ -173,6 +174,8 @@ def _advance(tables: Tables, state: HistoryState, slots: Ints, steps: Steps) -> 
             for column in range(len(latest)):
                 if steps.categories[row, column] >= 0:
                     latest[column] = steps.categories[row, column] + 1
+                elif steps.categories[row, column] == ONE_MORE:
+                    latest[column] = min(latest[column], MOST_CHILDREN) + 1
 
         subject.window = subject.position % tables.window
         subject.due = _next_due(items, held[: subject.distinct], time)

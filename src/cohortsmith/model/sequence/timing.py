@@ -11,10 +11,12 @@ from cohortsmith.columns.arrays import Array, Floats, Ints
 from cohortsmith.columns.encodings import Encodings
 from cohortsmith.columns.histograms import Histogram, Tally
 from cohortsmith.model.calendar import Calendar
-from cohortsmith.model.histories import Histories
+from cohortsmith.model.counts import banned_traits
+from cohortsmith.model.histories import Histories, person_weights
 
 WINDOWS, ATOMS = 24, 3
 WIDEST = 1.3  # About the largest ratio of a window's ends.
+SURELY_GAPS = 20  # More than for a code, since a false ban can leave a history no time to go to.
 CLOSED = -1e4  # The log mass of a class with no time in it.
 
 
@@ -30,6 +32,7 @@ class TimeWindow(NamedTuple):
     """How many more the plan asks for."""
     spent: np.ndarray
     """Whether only the ending is left."""
+    traits: Ints
 
     @property
     def atoms(self) -> Floats:
@@ -56,9 +59,11 @@ class TimeBins(BaseModel, frozen=True):
     # One entry a window:
     shortest: Floats
     longest: Floats
+    bans: Ints
+    """The bits of the traits that never have such a gap, as where an arm fixes a schedule."""
 
     @classmethod
-    def fit(cls, encodings: Encodings, sample: Histories) -> Self:
+    def fit(cls, encodings: Encodings, sample: Histories, traits: Ints) -> Self:
         least, calendar = encodings.min_subjects, encodings.layout.clock == "calendar"
         occasions = sample[sample.opens]
         people, later = (
@@ -73,13 +78,15 @@ class TimeBins(BaseModel, frozen=True):
         fitted = Calendar(intensities=[each.per_subject(entries, exits) for each in fitted.intensities])
         gaps = np.round(np.diff(occasions.time, prepend=0)[later], 9)
         if not (len(gaps) and (histogram := Histogram.fit(Tally.of(gaps, people[later], least), least))):
-            return cls(calendar=Calendar(intensities=[]), shortest=np.empty(0), longest=np.empty(0))
+            return cls(calendar=Calendar(intensities=[]), shortest=np.empty(0), longest=np.empty(0), bans=[])
         scale = np.floor(np.log(np.maximum(histogram.grid.at(histogram.first), 1e-9)) / np.log(WIDEST))
         starts = np.flatnonzero(
             (np.diff(histogram.bins(WINDOWS), prepend=0) != 0) | (np.diff(scale, prepend=0) != 0)
         )
         ticks = histogram.first[starts], np.maximum.reduceat(histogram.last, starts)
-        return cls(calendar=fitted, shortest=histogram.grid.at(ticks[0]), longest=histogram.grid.at(ticks[1]))
+        shortest, longest = map(histogram.grid.at, ticks)
+        bans = _bans(_window_of(shortest, gaps), traits[occasions.owner[later]], people[later], len(shortest))
+        return cls(calendar=fitted, shortest=shortest, longest=longest, bans=bans)
 
     @property
     def size(self) -> int:
@@ -91,10 +98,8 @@ class TimeBins(BaseModel, frozen=True):
         return np.tile((self.shortest + self.longest) / 2, len(self.calendar.intensities))
 
     def encode(self, window: TimeWindow, time: Floats) -> Ints:
-        gap = np.searchsorted(self.shortest, np.round(time - window.now, 9), "right") - 1
-        classes = np.minimum(
-            self.calendar.grid_of(time) * len(self.shortest) + np.maximum(gap, 0), self.size - 1
-        )
+        gap = _window_of(self.shortest, time - window.now)
+        classes = np.minimum(self.calendar.grid_of(time) * len(self.shortest) + gap, self.size - 1)
         hit = time[:, None] == window.atoms
         return np.select([hit[:, 2], hit[:, 0], hit[:, 1]], self.size - np.array([1, 3, 2]), classes)
 
@@ -139,8 +144,12 @@ class TimeBins(BaseModel, frozen=True):
                 (intensity.mass(ticks, ticks) > 0) & ahead & (grids == place) & grid.holds(atoms)
             )
         masses[window.spent] = 0
-        in_reach = np.round(window.last - window.now, 9) <= self.longest.max(initial=0)
-        masses[:, -1] = in_reach | ~(masses > 1e-9).any(axis=1)
+        masses[:, -1] = np.round(window.last - window.now, 9) <= self.longest.max(initial=0)
+        if self.bans.any():
+            bans = np.tile(self.bans, (len(masses), len(intensities)))
+            bans = np.hstack([bans, self.bans[_window_of(self.shortest, window.atoms - window.now[:, None])]])
+            masses *= bans & window.traits[:, None] == 0
+        masses[:, -1] += ~(masses > 1e-9).any(axis=1)
         return np.where(masses > 1e-9, np.log(np.maximum(masses, 1e-9)), np.float32(CLOSED))
 
     def _ticks(self, place: int, window: TimeWindow, gaps: Ints) -> tuple[Floats, Floats]:
@@ -148,3 +157,16 @@ class TimeBins(BaseModel, frozen=True):
         grid = self.calendar.intensities[place].grid
         last = np.minimum(grid.floor(window.now + self.longest[gaps]), grid.ceil(window.last) - 1)
         return np.maximum(grid.ceil(window.now + self.shortest[gaps]), grid.floor(window.now) + 1), last
+
+
+def _window_of(shortest: Floats, gaps: Floats) -> Ints:
+    return np.maximum(np.searchsorted(shortest, np.round(gaps, 9), "right") - 1, 0)
+
+
+def _bans(windows: Ints, traits: Ints, people: Ints, size: int) -> Ints:
+    seen = np.zeros(size, dtype=np.int64)
+    np.bitwise_or.at(seen, windows, traits)
+    shares = (traits[np.unique(people, return_index=True)[1], None] >> np.arange(63) & 1).mean(axis=0)
+    return banned_traits(
+        seen, np.bincount(windows, person_weights(people, windows), size), shares, SURELY_GAPS
+    )

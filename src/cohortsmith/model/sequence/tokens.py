@@ -39,6 +39,11 @@ class Tokens(BaseModel, frozen=True):
     """How many tokens, the last ones, close a history."""
     floor: Ints
     """By token: the lowest token that may follow it at the same time."""
+    table: Ints
+    parent: Ints
+    """By token: its table, and that of the visits that its rows refer to, or -1."""
+    tree: Ints
+    """By token: the first of those that are written with the same visit, or -1."""
 
     @classmethod
     def fit(cls, encodings: Encodings, shards: Iterable[Histories], sample: Histories) -> Self:
@@ -46,7 +51,7 @@ class Tokens(BaseModel, frozen=True):
         slots, radices = [column.slot for column in columns], _radices(encodings, columns, sample)
         kinds, rows = _kinds(encodings, shards, slots, radices)
         label, family = kinds // BY_CLASSES, _families(encodings)
-        rank, unsorted = _precedence(encodings)
+        rank, lowest, root = _precedence(encodings)
         room = MOST_TOKENS - 2 * POOLS if len(kinds) > MOST_TOKENS else len(kinds)
         own = (np.argsort(np.argsort(-rows, kind="stable")) < room) | np.isin(label, encodings.closing)
         names = [encodings.labels.names[at] for at in label]
@@ -59,7 +64,15 @@ class Tokens(BaseModel, frozen=True):
             members += _pools(rare, names, -(-int((~own).sum()) // POOLS))
         members.sort(key=lambda own: (rank[label[own[0]]], family[label[own[0]]], len(own), -rows[own[0]]))
         labels = label[[own[0] for own in members]]
-        first_of_rank = np.searchsorted(rank[labels], rank[labels])
+        floor, tree = (
+            np.where(each[labels] < 0, -1, np.searchsorted(rank[labels], each[labels]))
+            for each in (lowest, root)
+        )
+        tables, own_tables = (
+            list(encodings.layout.tables),
+            [table_of(encodings.labels.names[at]) for at in labels],
+        )
+        links = (encodings.links.get(name) for name in own_tables)
         return cls(
             slots=slots,
             sizes=[column.size for column in columns],
@@ -68,7 +81,10 @@ class Tokens(BaseModel, frozen=True):
             kinds=kinds[np.concatenate(members)],
             token=np.repeat(np.arange(len(members)), [*map(len, members)]),
             closing=np.isin(labels, encodings.closing).sum(),
-            floor=np.where(unsorted[labels], first_of_rank, np.arange(len(members))),
+            floor=np.where(floor < 0, np.arange(len(members)), floor),
+            table=[tables.index(name) for name in own_tables],
+            parent=[tables.index(link.parent) if link else -1 for link in links],
+            tree=tree,
         )
 
     def __len__(self) -> int:
@@ -101,6 +117,11 @@ class Tokens(BaseModel, frozen=True):
         """[tokens, families]"""
         return np.eye(self.families, dtype=np.float32)[self.family]
 
+    @cached_property
+    def links(self) -> list[tuple[int, int]]:
+        """Each table whose rows refer to visits, with the visits' table."""
+        return sorted({(int(a), int(b)) for a, b in zip(self.table, self.parent, strict=True) if b >= 0})
+
     def encode(self, histories: Histories) -> Histories:
         """With each event's token and member, and in the order that they are written."""
         codes = _codes(histories, self.slots, self.radices)
@@ -108,7 +129,12 @@ class Tokens(BaseModel, frozen=True):
         kind = order[np.searchsorted(self.kinds, group_of(histories.label, codes), sorter=order)]
         token = self.token[kind]
         classes = histories.classes | {TOKEN: token, MEMBER: kind - self.first_kind[token]}
-        written = np.argsort(np.cumsum(histories.opens) * len(self) + self.floor[token], kind="stable")
+        # In a visit's tree, only a run of siblings is sorted.
+        in_tree, floor = self.tree[token] >= 0, self.floor[token]
+        run = np.cumsum(np.diff(self.table[token], prepend=-1) != 0) * in_tree
+        written = np.lexsort(
+            (floor, run, np.where(in_tree, self.tree[token], floor), np.cumsum(histories.opens))
+        )
         return Histories(histories.subject, histories.label, histories.time, classes)[written]
 
     def holdings(self, histories: Histories) -> tuple[Ints, Ints, Ints]:
@@ -185,14 +211,33 @@ def _families(encodings: Encodings) -> Ints:
     return np.unique(np.where(labels < OWN_FAMILIES, labels, rest), return_inverse=True)[1]
 
 
-def _precedence(encodings: Encodings) -> tuple[Ints, np.ndarray]:
-    """By label: its rank among events at one time, and whether those of its rank keep their own order."""
-    tables = list(encodings.layout.tables)
-    roots = [encodings.timed_by(table_of(name)) for name in encodings.labels.names]
-    rank = np.array([tables.index(root) for root in roots])
-    rank[encodings.closing] = len(tables) + np.arange(len(encodings.closing))
-    ordered = {name for name, table in encodings.layout.tables.items() if table.ordered}
-    return rank, np.isin(roots, [*ordered, *encodings.visits_with_untimed_rows])
+def _precedence(encodings: Encodings) -> Ints:
+    """By label: its rank at one time, the lowest rank that may follow it, and its visit's lowest; or -1.
+
+    A visit ranks after its untimed rows, so that to pass them all leads on to the next visit.
+    """
+    links, ranks = encodings.links, dict[str, tuple[int, int, int]]()
+
+    def add(name: str, root: int | None) -> None:
+        first, children = (
+            len(ranks),
+            [c for c, link in links.items() if link.parent == name and not link.timed],
+        )
+        root = first if root is None and children else root
+        for child in sorted(children):
+            add(child, root)
+        unsorted = children or encodings.layout.tables[name].ordered
+        ranks[name] = len(ranks), first if unsorted else -1, -1 if root is None else root
+
+    for name in encodings.layout.tables:
+        if encodings.timed_by(name) == name:
+            add(name, None)
+    found = np.array([ranks[table_of(name)] for name in encodings.labels.names]).T
+    found[0, encodings.closing], found[1:, encodings.closing] = (
+        len(ranks) + np.arange(len(encodings.closing)),
+        -1,
+    )
+    return found
 
 
 def _pools(kinds: list[int], names: list[str], width: int) -> Iterator[list[int]]:
