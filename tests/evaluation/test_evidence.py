@@ -10,6 +10,7 @@ from cohortsmith.evaluation import evidence
 from cohortsmith.evaluation.evidence import Copy, gather_evidence
 from cohortsmith.evaluation.results import Evaluation
 from cohortsmith.parallel import Threads
+from cohortsmith.rules.rulebook import Rulebook
 
 SEX = {"model": "logistic", "outcome": "sex", "event": "m", "predictors": ["height"]}
 
@@ -25,7 +26,9 @@ def gather(tmp_path):
         copies = [
             Copy(cohort(seed), str(seed), for_sharing=for_sharing or seed == seeds[0]) for seed in seeds
         ]
-        return gather_evidence(study_of({}, **settings), real, holdout, copies, Threads(1), UPath(tmp_path))
+        return gather_evidence(
+            Rulebook(study_of({}, **settings)), real, holdout, copies, Threads(1), UPath(tmp_path)
+        )
 
     return run
 

@@ -10,6 +10,7 @@ from cohortsmith.evaluation.results import Evaluation
 from cohortsmith.parallel import Threads
 from cohortsmith.reporting.document import FORMAT, Coarsened, Loss, Making, Provenance, Report, SetAside
 from cohortsmith.reporting.verdicts import give_verdicts
+from cohortsmith.rules.rulebook import Rulebook
 from cohortsmith.study import Study
 
 MAKING = Making(
@@ -33,7 +34,9 @@ def evaluation_of(folder: Path, real: dict, synthetic: dict, categories=(), **se
     everyone, copy = (cohort_of(folder, categories=categories, **tables) for tables in (real, synthetic))
     training, holdout = everyone.samples(2 * len(everyone) // 3, len(everyone) // 3, seed=0)
     study = study_of(real, **settings)
-    return gather_evidence(study, training, holdout, [Copy(copy, "copy")], Threads(1), UPath(folder / "kept"))
+    return gather_evidence(
+        Rulebook(study), training, holdout, [Copy(copy, "copy")], Threads(1), UPath(folder / "kept")
+    )
 
 
 def report_of(evaluation: Evaluation, making: Making = MAKING) -> Report:

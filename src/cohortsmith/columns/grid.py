@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from cohortsmith.columns.arrays import Floats
+from cohortsmith.columns.arrays import Floats, Ints
 
 HOUR, DAY, WEEK = 3_600, 86_400, 604_800
+CYCLES = 7, 24, 12
 MOST_DIGITS = 250  # Leaves room for the largest numbers.
 SLACK = 1e-13  # Relative: absorbs floating-point error.
 
@@ -86,6 +87,13 @@ class Grid:
         if monthly.any():
             values = np.where(monthly, _month(values - shift), values)
         return (values * zoom - origin) / step
+
+
+def phases(seconds: Floats) -> list[Ints]:
+    """The weekday, hour and month of each time."""
+    whole = np.floor(seconds).astype(np.int64)
+    months = whole.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+    return [whole // DAY % 7, whole // HOUR % 24, months % 12]
 
 
 def _month(seconds: Floats) -> Floats:

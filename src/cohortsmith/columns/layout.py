@@ -15,6 +15,7 @@ from cohortsmith.study import SUBJECTS, Role
 Kind = Literal["category", "number", "date"]
 Clock = Literal["calendar", "number", "order"]
 
+ORIGIN = "origin"  # The column of a nested row's frame that holds its parent's own time.
 SUBJECT_BITS = 24  # Where people have several subjects, these last bits of `subject` tell theirs apart.
 
 
@@ -59,6 +60,10 @@ class Field(BaseModel, frozen=True):
     """Values such as 9999-12-31 that stand for no real one: each as a double, and as text."""
     marks: str | None = None
     """For a marker, which is no column of its own: the slot of the one whose sentinels it holds."""
+    nested: bool = False
+    """For a row's time: whether the model draws it as a gap from its parent's, and the row with its parent."""
+    counts_within: Literal["subject", "parent"] | None = None
+    """For the last column of a composite key, and references to it."""
 
     @property
     def marker(self) -> "Field | None":
@@ -105,6 +110,15 @@ class TableLayout(BaseModel, frozen=True):
     def ordered(self) -> bool:
         """Whether a column gives the order of its rows."""
         return any(field.role == "order" or field.ordering for field in self.fields)
+
+    @property
+    def nested_time(self) -> Field | None:
+        return next((field for field in self.fields if field.nested), None)
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether its rows have a time of their own."""
+        return bool(self.playing("time") or self.nested_time)
 
     def named(self, name: str) -> Field:
         return next(field for field in self.fields if field.name == name)

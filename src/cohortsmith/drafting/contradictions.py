@@ -2,41 +2,37 @@
 
 from contextlib import suppress
 
-import duckdb
+import numpy as np
 
-from cohortsmith.evaluation.cohort import Cohort
+from cohortsmith.errors import StudyError
+from cohortsmith.rules.scope import Scope
 from cohortsmith.storage.sql import quoted
-from cohortsmith.study import Study
-from cohortsmith.study.columns import Derive, Follows
+from cohortsmith.study.columns import Follows
 
 
-def contradicted(study: Study, real: Cohort) -> dict[str, dict[str, float]]:
+def contradicted(real: Scope) -> dict[str, dict[str, float]]:
     """By table and column: the share of rows whose value is not the one that the study would give it."""
-    shares: dict[str, dict[str, float]] = {name: {} for name in study.tables}
-    with real.connect() as database:
-        for name, table in study.tables.items():
-            for column, settings in table.columns.items():
-                if isinstance(settings, Derive | Follows):
-                    with suppress(duckdb.Error):  # It reads `subjects`, or fails on a real value.
-                        [(share,)] = database.execute(
-                            _query(quoted(name), quoted(column), settings)
-                        ).fetchall()
-                        shares[name][column] = share or 0
+    shares: dict[str, dict[str, float]] = {name: {} for name in real.tables}
+    for name, table in real.study.tables.items():
+        usual = {
+            column: f"(mode([{quoted(column)}]) OVER (PARTITION BY {quoted(own.follows)}))[1]"
+            for column, own in table.columns.items()
+            if isinstance(own, Follows)
+        }
+        for column, formula in (usual | real.study.formulas(name)).items():
+            with suppress(StudyError):  # It fails on a real value.
+                broken = real.broken(
+                    name, [_agrees(f"{quoted(column)}::VARCHAR", f"({formula}\n)::VARCHAR", column in usual)]
+                )
+                shares[name][column] = np.count_nonzero(broken) / max(len(broken), 1)
     return shares
 
 
-def _query(table: str, column: str, settings: Derive | Follows) -> str:
-    if isinstance(settings, Follows):
-        return f"""
-            SELECT 1 - sum(usual) / sum(n) FROM (SELECT max(n) AS usual, sum(n) AS n FROM (
-                SELECT {quoted(settings.follows)} AS leader, count(*) AS n FROM {table} GROUP BY 1, {column}
-            ) GROUP BY leader)
-        """
-    return f"""
-        SELECT 1 - avg(coalesce(
-            abs(TRY_CAST(held AS DOUBLE) - TRY_CAST(made AS DOUBLE)) <= 0.02 * abs(TRY_CAST(held AS DOUBLE)),
-            TRY_CAST(held AS TIMESTAMP) = TRY_CAST(made AS TIMESTAMP),
-            held IS NOT DISTINCT FROM made
-        )::INTEGER)
-        FROM (SELECT {column}::VARCHAR AS held, ({settings.derive}\n)::VARCHAR AS made FROM {table})
-    """
+def _agrees(held: str, made: str, exactly: bool) -> str:
+    same = f"{held} IS NOT DISTINCT FROM {made}"
+    number = f"abs(TRY_CAST({held} AS DOUBLE) - TRY_CAST({made} AS DOUBLE)) <= 0.02 * abs(TRY_CAST({held} AS DOUBLE))"
+    return (
+        same
+        if exactly
+        else f"coalesce({number}, TRY_CAST({held} AS TIMESTAMP) = TRY_CAST({made} AS TIMESTAMP), {same})"
+    )

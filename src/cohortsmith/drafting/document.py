@@ -28,6 +28,11 @@ class Block(list[Entry]):
         self.append(Entry(key, value, remark, off))
 
 
+def plain(block: Block) -> dict[str, Any]:
+    """As YAML would read it back."""
+    return {e.key: plain(e.value) if isinstance(e.value, Block) else e.value for e in block if not e.off}
+
+
 def comment(text: str, width: int = WIDTH) -> list[str]:
     return [f"# {line}" for line in wrap(text, width)]
 

@@ -9,6 +9,7 @@ from cohortsmith.drafting import times
 from cohortsmith.drafting.columns import Columns, entry
 from cohortsmith.drafting.discovery import Extract
 from cohortsmith.drafting.document import Block, query, spark_name
+from cohortsmith.drafting.formulas import add_formulas, flat_rows, linked_rows
 from cohortsmith.drafting.links import subject_key
 from cohortsmith.drafting.profiles import Column, Table
 from cohortsmith.drafting.structure import History, Structure
@@ -24,7 +25,8 @@ def draft_tables(extract: Extract, id: str | None = None) -> Block:
     study = Block()
     if not key or not (id or key.is_central(extract.tables)):
         extract.skipped |= {table.name: UNLINKED for table in extract.tables if table is not largest}
-        study.add(SUBJECTS, _flat(largest))
+        study.add(SUBJECTS, block := _flat(largest))
+        add_formulas(study, flat_rows(largest), {SUBJECTS: block})
         return study
     structure, events, lookups = Structure(extract.tables, key), Block(), Block()
     study.add(SUBJECTS, _subjects(structure))
@@ -39,6 +41,10 @@ def draft_tables(extract: Extract, id: str | None = None) -> Block:
             extract.skipped[table.name] = UNLINKED
     if events:
         study.add("events", events)
+    histories = {_name(history.table): history for history in structure.histories}
+    add_formulas(
+        study, linked_rows(structure, histories), {entry.key: entry.value for entry in (study[0], *events)}
+    )
     if lookups:
         study.add("lookups", lookups, "Public tables to add columns from, after synthesis.", off=True)
     return study

@@ -10,7 +10,7 @@ from cohortsmith.columns import names
 from cohortsmith.columns.arrays import Array, Floats, Ints
 from cohortsmith.columns.grid import DAY
 from cohortsmith.drafting.profiles import Column
-from cohortsmith.storage.sql import quoted
+from cohortsmith.storage import sql
 
 MOST_PAIRS, LEAST_EVIDENCE = 10_000, 20
 MOST_CELLS = 500_000  # The model counts each value of a category within each of its groups.
@@ -137,8 +137,7 @@ def _part(date: Column, part: str, column: Column) -> bool:
 
 
 def sql_name(column: Column) -> str:
-    """Its name in DuckDB: quoted, unless an underscore shows that it is no keyword."""
-    return column.name if "_" in column.name and column.name.isidentifier() else quoted(column.name)
+    return sql.name(column.name)
 
 
 def _is_day(column: Column) -> bool:

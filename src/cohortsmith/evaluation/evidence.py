@@ -18,10 +18,12 @@ from cohortsmith.evaluation.privacy.assess import assess_privacy
 from cohortsmith.evaluation.privacy.results import WORST_FIRST, PrivacyResult
 from cohortsmith.evaluation.replication import Replication, replicate
 from cohortsmith.evaluation.results import Evaluation
+from cohortsmith.evaluation.rules import count_rules
 from cohortsmith.evaluation.utility.assess import assess_utility
 from cohortsmith.evaluation.utility.results import Utility
 from cohortsmith.parallel import Workers
 from cohortsmith.progress import bar
+from cohortsmith.rules.rulebook import Rulebook
 from cohortsmith.storage.files import write_whole
 from cohortsmith.storage.run_folder import fingerprint, software
 from cohortsmith.study import Study
@@ -43,16 +45,21 @@ class Copy:
 
 
 def gather_evidence(
-    study: Study, real: Cohort, holdout: Cohort | None, copies: Sequence[Copy], workers: Workers, keep: UPath
+    rulebook: Rulebook,
+    real: Cohort,
+    holdout: Cohort | None,
+    copies: Sequence[Copy],
+    workers: Workers,
+    keep: UPath,
 ) -> Evaluation:
     """Finished measures and bootstraps are kept in `keep`, and found there again."""
-    first, seed = copies[0], study.seed
+    study, first, seed = rulebook.study, copies[0], rulebook.study.seed
     common: dict[str, Any] = {"holdout": holdout, "workers": workers, "seed": seed}
     kept = partial(_kept, keep, seed)
 
     def utility() -> Utility | None:
         with bar("Measuring utility"):
-            return assess_utility(real, first.cohort, declared=declared_in(study, real.layout), **common)
+            return assess_utility(real, first.cohort, declared=declared_in(rulebook, real.layout), **common)
 
     privacy = [
         kept(
@@ -63,7 +70,7 @@ def gather_evidence(
         for copy in copies
         if copy.for_sharing
     ]
-    measured = kept(Utility | None, [first.fingerprint, study.privacy.min_subjects], utility)
+    measured = kept(Utility | None, [first.fingerprint, study.privacy.min_subjects, rulebook.rules], utility)
     cohorts = [copy.cohort for copy in copies]
     replications = [
         kept(
@@ -74,7 +81,14 @@ def gather_evidence(
         for name, analysis in study.analyses.items()
     ]
     worst = min(privacy, key=lambda result: (result.may_be_accepted, WORST_FIRST.index(result.verdict)))
-    return Evaluation(take_overview(real, first.cohort, seed), measured, replications, worst, len(copies))
+    return Evaluation(
+        take_overview(real, first.cohort, seed),
+        measured,
+        replications,
+        worst,
+        len(copies),
+        count_rules(rulebook, real, first.cohort),
+    )
 
 
 def _kept(keep: UPath, seed: int, kind: Any, inputs: list[Any], measure: Callable[[], T]) -> T:
@@ -86,13 +100,14 @@ def _kept(keep: UPath, seed: int, kind: Any, inputs: list[Any], measure: Callabl
     return adapter.validate_json(file.read_bytes())
 
 
-def declared_in(study: Study, layout: Layout) -> Declared:
+def declared_in(rulebook: Rulebook, layout: Layout) -> Declared:
+    study = rulebook.study
     visits = [
         Visit(name, table.parent.table, parent.end)
         for name, table in study.events.items()
         if table.time and table.parent and (parent := study.events[table.parent.table]).time
     ]
-    return Declared(_scales(study, layout), visits, study.privacy.min_subjects)
+    return Declared(_scales(study, layout), visits, study.privacy.min_subjects, rulebook)
 
 
 def _scales(study: Study, layout: Layout) -> dict[str, str]:

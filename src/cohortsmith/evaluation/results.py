@@ -1,6 +1,6 @@
 """Everything that an evaluation finds, and its form on disk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from pydantic import TypeAdapter
@@ -9,6 +9,7 @@ from upath import UPath
 from cohortsmith.columns.layout import Clock
 from cohortsmith.evaluation.privacy.results import PrivacyResult
 from cohortsmith.evaluation.replication.results import Replication
+from cohortsmith.evaluation.rules import RuleCount
 from cohortsmith.evaluation.utility.results import Utility
 
 FILE = "evaluation.json"
@@ -41,6 +42,8 @@ class Evaluation:
     privacy: PrivacyResult
     """Of the copy that does worst, among those meant for sharing."""
     copies: int
+    rules: list[RuleCount] = field(default_factory=list)
+    """Of the first copy."""
 
     @classmethod
     def load(cls, folder: UPath) -> Self:

@@ -8,10 +8,9 @@ import pyarrow as pa
 from cohortsmith.columns.layout import Field
 from cohortsmith.errors import StudyError
 from cohortsmith.evaluation.cohort import Cohort
-from cohortsmith.storage.formulas import reads
+from cohortsmith.rules.rulebook import Rulebook
 from cohortsmith.storage.lookups import LookupTable
-from cohortsmith.study import SUBJECTS, Study
-from cohortsmith.study.columns import Derive
+from cohortsmith.study import Study
 
 THRESHOLDED = ("category", "code", "label", "follows")
 
@@ -47,9 +46,8 @@ def _mostly_rare(holders: pa.ChunkedArray, least: int) -> bool:
 
 def _may_be_rare(study: Study, real: Cohort, field: Field) -> bool:
     """A category only takes values that enough subjects hold, but a number takes any in its range."""
-    settings = study.tables[field.table].columns.get(field.name)
-    if not isinstance(settings, Derive):
+    if not (formula := study.formulas(field.table).get(field.name)):
         return field.role not in THRESHOLDED
-    read = reads(settings.derive, SUBJECTS).columns
-    fields = (*real.layout.tables[field.table].fields, *real.layout.tables[SUBJECTS].fields)
-    return any(f.name.lower() in read and f.role not in THRESHOLDED for f in fields)
+    read = Rulebook(study).inputs(field.table, [formula])
+    fields = (each for table in real.layout.tables.values() for each in table.fields)
+    return any((f.table, f.name.lower()) in read and f.role not in THRESHOLDED for f in fields)

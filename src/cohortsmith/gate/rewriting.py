@@ -4,8 +4,9 @@ Its files may hold real data where no test looks: in ids, derived columns, the o
 metadata, unused dictionary levels or earlier versions. None of those is carried over.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +16,13 @@ from cohortsmith.columns.keys import KeySpace
 from cohortsmith.columns.layout import Field, TableLayout
 from cohortsmith.columns.typed import is_clock
 from cohortsmith.generation import Finisher
+from cohortsmith.generation.keys import Keys
 from cohortsmith.generation.orders import counted
 from cohortsmith.generation.shaping import Shaped
 from cohortsmith.generation.writing import Writer
 from cohortsmith.parallel import Threads
+from cohortsmith.rules.rulebook import Rulebook
+from cohortsmith.rules.scope import NO_ROW, Linked
 from cohortsmith.sources.conversion import cast
 from cohortsmith.sources.writing import written_as
 from cohortsmith.storage import sql
@@ -44,7 +48,9 @@ def rewrite(
         for name, table in layout.tables.items()
     }
     finisher = Finisher(
-        study.model_copy(update={"standard": None}), layout.model_copy(update={"tables": tables}), ()
+        Rulebook(study.model_copy(update={"standard": None})),
+        layout.model_copy(update={"tables": tables}),
+        (),
     )
     subjects = np.sort(read_table(tested.baseline, ["subject"])["subject"].to_numpy())
     size = sum(count_rows(tested.table(name)) for name in tables)
@@ -71,8 +77,9 @@ class _Reader:
         for numbers in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(before // PART_ROWS)) + 1):
             yield numbers, int(before[numbers[0]])
 
-    def read(self, part: tuple[np.ndarray, int]) -> dict[str, Shaped]:
-        (numbers, before), shaped = part, {}
+    def read(self, part: tuple[np.ndarray, int]) -> Shaped:
+        (numbers, before), shaped = part, dict[str, Linked]()
+        keys = Keys(self.keys, len(self.subjects), self.size, before)
         files = {name: list(map(str, data_files(self.tested.table(name)))) for name in self.study.tables}
         every = [file for own in files.values() for file in own]
         with sql.connect(self.tested.folder, files=every, memory="4GB") as database:
@@ -82,9 +89,12 @@ class _Reader:
                     f"CREATE TABLE {sql.quoted(_stored(name))} AS {self._query(table, files[name])}"
                 )
                 rows = database.sql(f"FROM {sql.quoted(_stored(name))} ORDER BY row").to_arrow_table()
-                columns = {field.name: self._column(field, table, rows, before) for field in table.fields}
-                shaped[name] = Shaped(pa.table(columns), rows["number"].to_numpy())
-        return shaped
+                shaped[name] = Linked(
+                    rows, rows["number"].to_numpy(), rows["visit"].fill_null(NO_ROW).to_numpy()
+                )
+                columns = {field.name: self._column(field, table, shaped, keys) for field in table.fields}
+                shaped[name] = replace(shaped[name], rows=pa.table(columns))
+        return Shaped(shaped, Counter())
 
     def _query(self, table: TableLayout, files: list[str]) -> str:
         """The part's rows in order, numbered in `row`, with that of their parent in `visit`."""
@@ -92,18 +102,14 @@ class _Reader:
         own = f"SELECT *, NULL::BIGINT AS visit FROM ({own}) JOIN part USING (subject)"
         order = ["number"]
         if table.name != SUBJECTS:
-            if (parent := self.study.events[table.name].parent) and (reference := table.playing("parent")):
-                key = self.tested.layout().tables[parent.table].playing("key")
-                assert key
-                visits = (
-                    f"SELECT subject, {_as_key(key)} AS key, min(row) AS row "
-                    f"FROM {sql.quoted(_stored(parent.table))} GROUP BY ALL"
+            if parent := self.study.parent_of(table.name):
+                theirs = self.tested.layout().tables[parent]
+                same = " AND ".join(
+                    f"{sql.as_key('own.' + table.named(own).slot)} = {sql.as_key('visits.' + theirs.named(key).slot)}"
+                    for own, key in self.study.references(table.name).items()
                 )
-                own = (
-                    f"SELECT own.* REPLACE (visits.row AS visit) FROM ({own}) own "
-                    f"LEFT JOIN ({visits}) visits "
-                    f"ON visits.subject = own.subject AND visits.key = {_as_key(reference)}"
-                )
+                visit = f"SELECT min(row) FROM {sql.quoted(_stored(parent))} visits WHERE visits.subject = own.subject AND {same}"
+                own = f"SELECT own.* REPLACE (({visit}) AS visit) FROM ({own}) own"
             order += ["time", "place"] if table.playing("time") else ["visit", "time", "place"]
             order += [
                 "label",
@@ -111,19 +117,17 @@ class _Reader:
             ]
         return f"SELECT *, row_number() OVER (ORDER BY {', '.join(order)}) - 1 AS row FROM ({own})"
 
-    def _column(self, field: Field, table: TableLayout, rows: pa.Table, before: int) -> pa.Array:
-        number, visit = rows["number"].to_numpy(), rows["visit"].fill_null(-1).to_numpy()
+    def _column(self, field: Field, table: TableLayout, tables: Mapping[str, Linked], keys: Keys) -> pa.Array:
+        own = tables[table.name]
+        rows, number, visit = own.rows, own.subject, own.visit
         match field.role:
             case "id":
-                return self.keys[SUBJECTS].fresh(number, None, len(self.subjects), field.dtype)
+                return keys.ids(field, number)
             case "key":
-                return self.keys[table.name].fresh(
-                    before + np.arange(len(rows)), None, self.size, field.dtype
-                )
+                return keys.of_rows(field, table.name, number, visit, np.arange(len(rows)))
             case "parent":
-                parent = self.study.events[table.name].parent
-                assert parent
-                return self.keys[parent.table].fresh(before + visit, visit < 0, self.size, field.dtype)
+                parent = self.study.parent_of(table.name) or SUBJECTS
+                return keys.of_rows(field, parent, tables[parent].subject, tables[parent].visit, visit)
             case "order":
                 return counted(
                     field, visit if table.playing("parent") and not table.playing("time") else number
@@ -140,8 +144,3 @@ class _Reader:
 
 def _stored(name: str) -> str:
     return f"{name} rows"
-
-
-def _as_key(field: Field) -> str:
-    """7, 7.0 and 007 are one key."""
-    return rf"regexp_replace(trim({field.slot}::VARCHAR), '^0*(\d+?)(\.0*)?$', '\1')"

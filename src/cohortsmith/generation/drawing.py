@@ -6,10 +6,11 @@ import numpy as np
 from upath import UPath
 
 from cohortsmith.generation.finishing import Finisher
+from cohortsmith.generation.keys import Keys
 from cohortsmith.generation.request import Request
 from cohortsmith.generation.shaping import Shaped, Shaper
 from cohortsmith.generation.shards import Shard, Shards
-from cohortsmith.generation.writing import Writer
+from cohortsmith.generation.writing import Writer, Written
 from cohortsmith.model.generator import Generator
 from cohortsmith.model.histories import Histories
 from cohortsmith.parallel import Workers
@@ -17,14 +18,15 @@ from cohortsmith.parallel import Workers
 
 def generate_tables(
     generator: Generator, finisher: Finisher, request: Request, folder: UPath, workers: Workers
-) -> dict[str, int]:
-    """Write each table into the folder, and return its number of rows."""
-    shards = Shards(partial(request.blocks, generator, finisher, workers))
-    draw = partial(_draw_shard, generator, Shaper(generator.encodings, *shards.size), request.seed or 0)
+) -> Written:
+    """Write each table into the folder."""
+    shards = Shards(partial(request.blocks, generator, finisher.rulebook, workers))
+    shaper = Shaper(generator.encodings, finisher.rulebook, Keys(generator.encodings.keys, *shards.size))
+    draw = partial(_draw_shard, generator, shaper, request.seed or 0)
     return Writer(draw, finisher, folder).write_all(shards, sum(shards.size), workers, "Generating")
 
 
-def _draw_shard(generator: Generator, shaper: Shaper, seed: int, shard: Shard) -> dict[str, Shaped]:
+def _draw_shard(generator: Generator, shaper: Shaper, seed: int, shard: Shard) -> Shaped:
     rng = np.random.default_rng([seed, 1, shard.number])
     return shaper.shape(shard, _histories(generator, shard, rng), rng)
 

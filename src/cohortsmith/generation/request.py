@@ -1,19 +1,22 @@
 """Which subjects to generate: any, those that match a filter, or those whose baselines the user supplies."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from cohortsmith.errors import CohortsmithError, StudyError
 from cohortsmith.generation.baselines import supplied_plans
-from cohortsmith.generation.finishing import Finisher, compute
-from cohortsmith.generation.shaping import Shaper
-from cohortsmith.generation.shards import Shard
+from cohortsmith.generation.keys import Keys
+from cohortsmith.generation.rendering import Renderer
+from cohortsmith.generation.repair import Repairer
+from cohortsmith.generation.rows import Rows
 from cohortsmith.model.generator import Generator
 from cohortsmith.model.plan.plans import Plans
 from cohortsmith.parallel import Workers
+from cohortsmith.rules.rulebook import Rulebook
+from cohortsmith.rules.scope import Scope
 from cohortsmith.study import SUBJECTS
 
 BLOCK_SUBJECTS, PART_SUBJECTS = 500_000, 50_000
@@ -41,49 +44,68 @@ class Request:
         if self.baseline and (self.subjects or self.where):
             raise CohortsmithError("--baseline gives the subjects, so it takes no --subjects or --where.")
 
-    def blocks(self, generator: Generator, finisher: Finisher, workers: Workers) -> Iterator[Plans]:
+    def blocks(self, generator: Generator, rulebook: Rulebook, workers: Workers) -> Iterator[Plans]:
         """The subjects' plans, the same each time."""
         given = supplied_plans(self.baseline, generator) if self.baseline else None
         total = given.count if given else self.subjects or generator.subjects
         for start in range(0, total, BLOCK_SUBJECTS):
             count, rng = min(BLOCK_SUBJECTS, total - start), np.random.default_rng([self.seed or 0, 0, start])
             if self.where:
-                yield _matching(self.where, count, generator, finisher, rng, workers)
+                yield _matching(self.where, count, generator, rulebook, rng, workers)
             else:
-                yield _drawn(count, generator, rng, workers, given and given[start + np.arange(count)])
+                yield _drawn(
+                    count, generator, rulebook, rng, workers, given and given[start + np.arange(count)]
+                )
 
 
 def _drawn(
-    count: int, generator: Generator, rng: np.random.Generator, workers: Workers, given: Plans | None = None
+    count: int,
+    generator: Generator,
+    rulebook: Rulebook,
+    rng: np.random.Generator,
+    workers: Workers,
+    given: Plans | None = None,
 ) -> Plans:
     parts = np.array_split(np.arange(count), -(-count // PART_SUBJECTS))
     items = [(len(rows), int(rng.integers(2**63)), given and given[rows]) for rows in parts]
-    return Plans.joined(list(workers.map(_draw_part, generator, items)))
+    return Plans.joined(list(workers.map(_draw_part, (generator, rulebook), items)))
 
 
-def _draw_part(generator: Generator, part: tuple[int, int, Plans | None]) -> Plans:
-    count, seed, given = part
-    return generator.plans(count, np.random.default_rng(seed), given)
+def _draw_part(shared: tuple[Generator, Rulebook], part: tuple[int, int, Plans | None]) -> Plans:
+    (generator, rulebook), (count, seed, given) = shared, part
+    rng = np.random.default_rng(seed)
+    repairer = Repairer(rulebook, _renderer(generator, count), rng, Counter())
+    return repairer.repaired_plans(generator.plans(count, rng, given), given.classes if given else ())
+
+
+def _renderer(generator: Generator, count: int) -> Renderer:
+    return Renderer(generator.encodings, Keys(generator.encodings.keys, count, 0), np.arange(count))
 
 
 def _matching(
     where: str,
     count: int,
     generator: Generator,
-    finisher: Finisher,
+    rulebook: Rulebook,
     rng: np.random.Generator,
     workers: Workers,
 ) -> Plans:
     """Whole plans are drawn and sifted, so every column is conditioned on the filter."""
+    condition = f"CASE WHEN {where}\nTHEN true ELSE false END"
+    if rulebook.looks_down(SUBJECTS, condition):
+        raise StudyError(
+            "--where", "reads a column that is derived from events. Filter on the baseline alone."
+        )
     found: list[Plans] = []
     drawn = matched = 0
     while matched < count:
         size = int(np.clip(1.1 * (count - matched) * drawn / max(matched, 1), TRIAL_SUBJECTS, BLOCK_SUBJECTS))
-        plans = _drawn(size, generator, rng, workers)
-        shaped = Shaper(generator.encodings, size, 0).shape(Shard(0, plans, np.arange(size), 0), None, rng)
-        rows = finisher.finish({SUBJECTS: shaped[SUBJECTS]})[SUBJECTS]
-        keep = compute(f"CASE WHEN {where}\nTHEN true ELSE false END", rows, rows, pa.bool_(), "--where")
-        found.append(plans[np.flatnonzero(keep.to_numpy(zero_copy_only=False))[: count - matched]])
+        plans = _drawn(size, generator, rulebook, rng, workers)
+        rows = _renderer(generator, size).render(Rows.of_plans(plans, generator.encodings), {})
+        scope = Scope(rulebook.study, {SUBJECTS: rows})
+        scope.derive(rulebook.formulas_for(SUBJECTS, [condition]))
+        keep = ~scope.broken(SUBJECTS, [condition], "--where")[:, 0]
+        found.append(plans[np.flatnonzero(keep)[: count - matched]])
         drawn, matched = drawn + size, matched + found[-1].count
         if matched < min(count, RAREST * drawn):
             raise StudyError(

@@ -1,13 +1,11 @@
-"""Ties rows to a visit of the same subject, at a time that fits it."""
+"""Ties timed rows to a visit of the same subject, at a time that fits it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from cohortsmith.columns.arrays import Floats, Ints
-from cohortsmith.columns.encodings import Link
-
-NO_VISIT = -1
+from cohortsmith.rules.scope import NO_ROW
 
 
 @dataclass(frozen=True)
@@ -15,8 +13,6 @@ class Visits:
     """Sorted by subject and start."""
 
     subject: Ints
-    event: Ints
-    """Each one's place among the shard's events."""
     start: Floats
     end: Floats
     """NaN when it is open."""
@@ -30,25 +26,19 @@ class Attached:
 
 
 def attach(
-    link: Link, visits: Visits, subject: Ints, event: Ints, time: Floats, wants_visit: np.ndarray
+    visits: Visits, subject: Ints, time: Floats, wants_visit: np.ndarray, *, optional: bool
 ) -> Attached:
     """A row that falls in no visit goes without if real rows may; otherwise it moves into the nearest."""
     if not len(visits.subject):
-        return Attached(
-            np.full(len(subject), NO_VISIT), time, np.full(len(subject), link.timed and link.optional)
-        )
-    if link.timed:
-        following = np.searchsorted(visits.subject + 1j * visits.start, subject + 1j * time, side="right")
-    else:
-        following = np.searchsorted(np.maximum.accumulate(visits.event), event)
+        return Attached(np.full(len(subject), NO_ROW), time, np.full(len(subject), optional))
+    following = np.searchsorted(visits.subject + 1j * visits.start, subject + 1j * time, side="right")
     before, after = np.maximum(following - 1, 0), np.minimum(following, len(visits.subject) - 1)
     has_before = (following > 0) & (visits.subject[before] == subject)
-    if not link.timed:
-        return Attached(before, visits.start[before], has_before)
+    before = np.where(time > visits.end[before], _longest_so_far(visits)[before], before)
     overshoot = np.where(has_before, np.fmax(time - visits.end[before], 0), np.inf)
-    if link.optional:
+    if optional:
         return Attached(
-            np.where(wants_visit & (overshoot == 0), before, NO_VISIT), time, np.ones(len(time), dtype=bool)
+            np.where(wants_visit & (overshoot == 0), before, NO_ROW), time, np.ones(len(time), dtype=bool)
         )
     wait = np.where(
         (following == after) & (visits.subject[after] == subject), visits.start[after] - time, np.inf
@@ -56,3 +46,9 @@ def attach(
     visit = np.where(overshoot <= wait, before, after)
     moved = np.fmin(np.maximum(time, visits.start[visit]), visits.end[visit])
     return Attached(visit, moved, np.isfinite(np.minimum(overshoot, wait)))
+
+
+def _longest_so_far(visits: Visits) -> Ints:
+    """Of the subject's visits up to each, the one that ends last: a stay outlasts the visits within it."""
+    order = np.lexsort((np.fmax(visits.end, visits.start), visits.subject))
+    return order[np.maximum.accumulate(np.argsort(order))]

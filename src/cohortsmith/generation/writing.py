@@ -1,7 +1,7 @@
 """Finishes tables and writes them, whole or in parts."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -11,11 +11,13 @@ from upath import UPath
 
 from cohortsmith import progress, sources
 from cohortsmith.generation.finishing import Finisher
+from cohortsmith.generation.repair import Repairs
 from cohortsmith.generation.shaping import Shaped
 from cohortsmith.generation.standards.meds import write_metadata
 from cohortsmith.parallel import Workers
+from cohortsmith.rules.scope import NO_ROW, Linked
 from cohortsmith.storage.delta import commit
-from cohortsmith.study import SUBJECTS
+from cohortsmith.study import SUBJECTS, Study
 
 ONE_FILE_ROWS = 5_000_000  # In all tables together. Past it, each table is a folder of parts.
 
@@ -23,39 +25,42 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
+class Written:
+    rows: Counter[str]
+    repairs: Repairs
+
+
+@dataclass(frozen=True)
 class Writer(Generic[Item]):
-    make: Callable[[Item], dict[str, Shaped]]
+    make: Callable[[Item], Shaped]
     """Some subjects' tables. A task, as `Workers` describes them."""
     finisher: Finisher
     folder: UPath
 
-    def write_all(
-        self, items: Iterable[Item], size: int, workers: Workers, description: str
-    ) -> dict[str, int]:
-        """Write about `size` rows, and return each table's number."""
-        counts: Counter[str] = Counter()
+    def write_all(self, items: Iterable[Item], size: int, workers: Workers, description: str) -> Written:
+        """Write about `size` rows."""
+        total = Written(Counter(), Counter())
         with progress.bar(description, size) as advance:
             if size > ONE_FILE_ROWS:
                 self.finisher.check_by_subject(ONE_FILE_ROWS)
                 for written in workers.map(_write_part, self, enumerate(items)):
-                    counts.update(written)
-                    advance(sum(written.values()))
+                    total.rows.update(written.rows)
+                    total.repairs.update(written.repairs)
+                    advance(written.rows.total())
             else:
                 parts = []
                 for part in workers.map(_make, self, items):
                     parts.append(part)
-                    advance(sum(len(table.rows) for table in part.values()))
-                counts.update(
-                    self.write({name: _merged([p[name] for p in parts]) for name in parts[0]}, None)
-                )
+                    advance(sum(map(len, part.tables.values())))
+                total = self.write(_merged(self.finisher.study, parts), None)
         for table in (*self.folder.glob("*.delta"), *self.folder.glob("omop/*.delta")):
             commit(table)
         if self.finisher.study.standard == "meds":
             write_metadata(self.folder / "meds")
-        return {name: counts[name] for name in (SUBJECTS, *self.finisher.study.events)}
+        return total
 
-    def write(self, shaped: Mapping[str, Shaped], part: int | None) -> dict[str, int]:
-        """Write all the subjects' tables, or one part of each. Returns their numbers of rows."""
+    def write(self, shaped: Shaped, part: int | None) -> Written:
+        """Write all the subjects' tables, or one part of each."""
         layouts, standard = self.finisher.layout.tables, self.finisher.study.standard
         tables = self.finisher.finish(shaped)
         for name, rows in tables.items():
@@ -65,14 +70,14 @@ class Writer(Generic[Item]):
                 _write(rows, self.folder / "omop" / name, layouts.get(name, layouts[SUBJECTS]).format, part)
             elif len(rows):
                 sources.write(rows, self.folder / "meds" / "data" / name / f"{part or 0}.parquet", "parquet")
-        return {name: len(rows) for name, rows in tables.items()}
+        return Written(Counter({name: len(rows) for name, rows in tables.items()}), shaped.repairs)
 
 
-def _make(writer: Writer[Item], item: Item) -> dict[str, Shaped]:
+def _make(writer: Writer[Item], item: Item) -> Shaped:
     return writer.make(item)
 
 
-def _write_part(writer: Writer[Item], part: tuple[int, Item]) -> dict[str, int]:
+def _write_part(writer: Writer[Item], part: tuple[int, Item]) -> Written:
     return writer.write(writer.make(part[1]), part[0])
 
 
@@ -83,8 +88,19 @@ def _write(rows: pa.Table, stem: UPath, format: str, part: int | None) -> None:
     sources.write(rows, file, format)
 
 
-def _merged(parts: list[Shaped]) -> Shaped:
+def _merged(study: Study, parts: list[Shaped]) -> Shaped:
     """In order of subject."""
-    subjects = np.concatenate([part.subject for part in parts])
-    order = np.argsort(subjects, kind="stable")
-    return Shaped(pa.concat_tables(part.rows for part in parts).take(order), subjects[order])
+    tables, places = {}, dict[str | None, list[np.ndarray]]()
+    for name in parts[0].tables:
+        own = [part.tables[name] for part in parts]
+        subjects = np.concatenate([table.subject for table in own])
+        order = np.argsort(subjects, kind="stable")
+        places[name] = np.split(np.argsort(order), np.cumsum([*map(len, own)])[:-1])
+        above = places.get(study.parent_of(name), [np.empty(0, dtype=np.int64)] * len(own))
+        visits = np.concatenate(
+            [np.append(new, NO_ROW)[table.visit] for new, table in zip(above, own, strict=True)]
+        )
+        tables[name] = Linked(
+            pa.concat_tables(table.rows for table in own).take(order), subjects[order], visits[order]
+        )
+    return Shaped(tables, sum((part.repairs for part in parts), Counter()))

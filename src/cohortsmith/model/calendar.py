@@ -7,20 +7,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Floats, Ints
-from cohortsmith.columns.grid import DAY, HOUR, Grid
+from cohortsmith.columns.grid import CYCLES, DAY, HOUR, Grid, phases
 from cohortsmith.columns.histograms import Histogram, Tally
 from cohortsmith.model.counts import shrunk_ratios
 
-CYCLES = 7, 24, 12
 MOST_CELLS = 1_000_000
 MOST_GRIDS = 4
-
-
-def phases(seconds: Floats) -> list[Ints]:
-    """The weekday, hour and month of each time."""
-    whole = np.floor(seconds).astype(np.int64)
-    months = whole.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
-    return [whole // DAY % 7, whole // HOUR % 24, months % 12]
 
 
 class Intensity(BaseModel, frozen=True):

@@ -17,7 +17,7 @@ from cohortsmith.model.plan.planner import Planner
 from cohortsmith.model.plan.plans import Plans
 from cohortsmith.model.sequence.config import NetworkConfig
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Lstm(BaseModel, frozen=True):

@@ -8,10 +8,12 @@ from cohortsmith import progress
 from cohortsmith.drafting.contradictions import contradicted
 from cohortsmith.errors import StudyError
 from cohortsmith.evaluation.cohort import Cohort
+from cohortsmith.evaluation.rules import COUNTED_CELLS, broken_rows, scope_of
 from cohortsmith.generation import Finisher
 from cohortsmith.pipeline.evidence import checked
 from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, opened
 from cohortsmith.pipeline.prepare import LOUD_SHARE, check_finishing, split_lines
+from cohortsmith.pipeline.rules import rulebook_of
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.storage.run_folder import RunFolder, Stage
 
@@ -22,8 +24,8 @@ SHOWN_SHARE = 0.01
 def check(study: StudyLike, out: Place = "run", *, runtime: Runtime = LAPTOP) -> Summary:
     """Try a study on its data, and raise what a run would. `out` holds only temporary files meanwhile.
 
-    Returns what `prepare` does, with the share of subjects tried and of rows that contradict a
-    column's `derive` or `follows`.
+    Returns what `prepare` does, with the share of subjects tried, that of rows that contradict a
+    column's `derive` or `follows`, and each rule with the real rows that break it.
     """
     from cohortsmith.preparation.cleaning import RowCounts
 
@@ -61,7 +63,28 @@ def _try(job: Job) -> Summary:
     Stage(run.prepared.folder).commit("trial", summary)
     check_finishing(trial := replace(job, run=run))
     checked(trial)
-    return summary | {"contradicted": contradicted(study, Cohort.open(run.prepared, run.scratch))}
+    real, rulebook = (
+        scope_of(Cohort.open(run.prepared, run.scratch), study, COUNTED_CELLS),
+        rulebook_of(trial),
+    )
+    rules = [
+        {
+            "table": rule.table,
+            "name": rule.name,
+            "words": rule.words,
+            "broken": int(rows.sum()),
+            "rows": len(rows),
+        }
+        for rule, rows in broken_rows(rulebook, real)
+    ]
+    found = {(rule.table, rule.name) for rule in rulebook.found}
+    for name, table in study.tables.items():
+        for rule in (rule for rule, on in table.rules.items() if not on and (name, rule) not in found):
+            progress.note(
+                f"{study.key_of(name)}.rules.{rule}: no such rule was found, so this switches nothing off",
+                loud=True,
+            )
+    return summary | {"contradicted": contradicted(real), "rules": rules}
 
 
 def _forecast(summary: Summary) -> Iterator[tuple[str, bool]]:
@@ -80,3 +103,9 @@ def _forecast(summary: Summary) -> Iterator[tuple[str, bool]]:
             for column, share in summary[what][name].items():
                 if share >= SHOWN_SHARE:
                     yield f"  {column}: {share:.0%} {fate}", share >= LOUD_SHARE
+        for rule in (rule for rule in summary["rules"] if rule["table"] == name):
+            broken = f" ({rule['broken']:,} of {rule['rows']:,} real rows break it)" * bool(rule["broken"])
+            yield (
+                f"  rule {rule['name']}: {rule['words']}{broken}",
+                rule["broken"] > SHOWN_SHARE * rule["rows"],
+            )

@@ -10,6 +10,7 @@ from cohortsmith.gate.attempts import record
 from cohortsmith.generation import Finisher
 from cohortsmith.pipeline.copies import PreparedCopy, own_copies, prepare_copies, supplied_copies
 from cohortsmith.pipeline.job import Job, Summary, fingerprint_of, summary_of
+from cohortsmith.pipeline.rules import rulebook_of
 from cohortsmith.storage.prepared import Prepared
 from cohortsmith.storage.run_folder import Stage, fingerprint, software
 from cohortsmith.study.sources import Files
@@ -42,7 +43,7 @@ def evaluated(job: Job, synthetic: Sequence[str] = (), copies: int = 1) -> Summa
     def work() -> Summary:
         return _measure(job, prepared, all_for_sharing=bool(synthetic)) | {"asked": asked}
 
-    identity = fingerprint(asked, str(folders[0]), inputs, _settings(job))
+    identity = fingerprint(asked, str(folders[0]), inputs, _settings(job), rulebook_of(job).rules)
     return job.stage("evaluate", job.run.evaluation, identity, work, before=job.withdraw)
 
 
@@ -67,7 +68,7 @@ def _measure(job: Job, prepared: list[PreparedCopy], *, all_for_sharing: bool) -
         for copy in prepared
     ]
     evaluation = gather_evidence(
-        job.study, real, holdout or None, copies, job.workers, run.confidential / "measures"
+        rulebook_of(job), real, holdout or None, copies, job.workers, run.confidential / "measures"
     )
     tested = [copy.checksums for copy in (prepared if all_for_sharing else [first])]
     attempt = fingerprint(tested, _settings(job)), *_procedure(job, tested if all_for_sharing else None)

@@ -7,9 +7,11 @@ from upath import UPath
 from cohortsmith import progress
 from cohortsmith.generation import Finisher, Request, generate_tables
 from cohortsmith.generation.baselines import check_baselines
+from cohortsmith.generation.writing import Written
 from cohortsmith.model.generator import Generator
 from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, fingerprint_of, opened
-from cohortsmith.pipeline.prepare import prepared
+from cohortsmith.pipeline.prepare import LOUD_SHARE, prepared
+from cohortsmith.pipeline.rules import rulebook_of
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.pipeline.train import trained
 from cohortsmith.storage.delta import read_table
@@ -46,28 +48,40 @@ def generated(job: Job, request: Request, folder: UPath | None = None) -> Summar
     """Draw the candidate, or another copy into `folder`."""
     study, run, target = job.study, job.run, folder or job.run.candidate
     request = replace(request, seed=study.seed) if request.seed is None else request
-    partial, rows = run.scratch / "tables", dict[str, int]()
+    partial, rulebook, written = run.scratch / "tables", rulebook_of(job), list[Written]()
 
     def draw() -> None:
         """The tables that were there stay until the new ones are whole."""
         generator = Generator.load(run.model)
         if request.baseline:
             check_baselines(request.baseline, read_table(run.prepared.baseline), generator)
-        finisher = Finisher.open(study, generator.encodings.layout)
-        rows.update(generate_tables(generator, finisher, request, partial, job.workers))
+        finisher = Finisher.open(study, generator.encodings.layout, rulebook.found)
+        written.append(generate_tables(generator, finisher, request, partial, job.workers))
         if not folder:
             job.withdraw()
 
     def put_in_place() -> Summary:
+        rows = {name: written[0].rows[name] for name in (SUBJECTS, *study.events)}
+        repairs = [[*key, count] for key, count in sorted(written[0].repairs.items()) if count]
         for table in list(partial.iterdir()):
             move(table, target / table.name)
         progress.note(
             f"{rows[SUBJECTS]:,} synthetic subjects, {sum(rows.values()):,} rows in all, are in {target}"
         )
-        return {"request": asdict(request), "rows": rows}
+        for table, rule, action, count in repairs:
+            if action == "removed" and count > LOUD_SHARE * rows[table]:
+                progress.note(
+                    f"{table}: {count:,} rows were removed, as they broke the rule {rule}", loud=True
+                )
+        return {"request": asdict(request), "rows": rows, "repairs": repairs}
 
     supplied = request.baseline and job.signature(Files(path=request.baseline), "--baseline")
-    finishing = [[table.columns for table in study.tables.values()], job.lookups, study.standard]
+    finishing = [
+        [table.columns for table in study.tables.values()],
+        rulebook.rules,
+        job.lookups,
+        study.standard,
+    ]
     identity = fingerprint(software(), fingerprint_of(run.model), request, supplied, finishing)
     summary = job.stage("generate", target, identity, put_in_place, before=draw)
     stage = Stage(target)

@@ -4,8 +4,8 @@ import uuid
 from typing import Any
 
 from cohortsmith.pipeline.job import Job, fingerprint_of, source_files, summary_of
+from cohortsmith.rules.parsing import reads_itself
 from cohortsmith.storage.files import checksums, locate
-from cohortsmith.storage.formulas import reads_itself
 from cohortsmith.storage.run_folder import Stage, fingerprint, software
 from cohortsmith.study import Study
 from cohortsmith.study.columns import Derive
@@ -47,7 +47,9 @@ def _settings(study: Study) -> list[Any]:
         tables.append(
             [
                 name,
-                table.model_dump(exclude={"columns": {column: {"derive"} for column in formulas}}),
+                table.model_dump(
+                    exclude={"rules": True, "columns": {column: {"derive"} for column in formulas}}
+                ),
                 amended,
             ]
         )

@@ -7,7 +7,7 @@ from cohortsmith.storage.run_folder import FORMAT, RunFolder, Stage
 
 
 def migrate(run: RunFolder) -> None:
-    """Formats 1 and 2 hold an earlier generator. Its results are kept, and made again."""
+    """Formats 1 to 3 hold an earlier generator. Its results are kept, and made again."""
     if run.format < FORMAT:
         withdraw(run)
         for folder in (run.model, run.candidate):

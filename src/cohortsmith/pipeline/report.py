@@ -22,6 +22,7 @@ from cohortsmith.reporting.document import (
     Loss,
     Making,
     Provenance,
+    Repair,
     Report,
     SetAside,
     Verdicts,
@@ -80,14 +81,15 @@ def announce(job: Job, verdicts: Summary) -> None:
 def _making(job: Job, evaluation: Summary) -> Making:
     preparation = summary_of(job.run.prepared.folder)
     set_aside = _set_aside("real", preparation["rows"]) + _set_aside("synthetic", evaluation["rows"])
-    coarsened, losses = [], []
+    coarsened, losses, repairs = [], [], []
     if not evaluation["asked"]["synthetic"]:
         for table, shares in preparation["coarsened"].items():
             coarsened += [Coarsened(table, column, share) for column, share in shares.items()]
         checks = summary_of(job.run.model)["checks"]
         losses = [Loss(check["step"], check["training"], check["validation"]) for check in checks]
+        repairs = [Repair(*each) for each in summary_of(job.run.candidate)["repairs"]]
     coarsened.sort(key=lambda each: -each.share)
-    return Making(job.study.privacy.min_subjects, set_aside, coarsened, losses)
+    return Making(job.study.privacy.min_subjects, set_aside, coarsened, losses, repairs)
 
 
 def _set_aside(side: Literal["real", "synthetic"], tables: Summary) -> list[SetAside]:

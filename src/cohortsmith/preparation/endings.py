@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from cohortsmith.columns.layout import Layout
+from cohortsmith.columns.layout import ORIGIN, Layout
 from cohortsmith.preparation.modelled import Modelled
 from cohortsmith.preparation.persons import person_of
 from cohortsmith.study import SUBJECTS
@@ -18,7 +18,9 @@ def within_endings(
     moving = [c for c in columns if c.field.table != SUBJECTS and c.offset]
     timed: list[str] = []
     for column in moving:  # Each comes after its base.
-        timed += [column.field.slot] if column.offset and column.offset.base in ("time", *timed) else []
+        timed += (
+            [column.field.slot] if column.offset and column.offset.base in ("time", ORIGIN, *timed) else []
+        )
     endings = events[SUBJECTS].where(~F.col("holdout")).select("subject", F.col("time").alias("ending"))
     kept = []
     for rows in events.values():

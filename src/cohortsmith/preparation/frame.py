@@ -13,7 +13,7 @@ from pyspark.sql.types import DataType
 from upath import UPath
 
 from cohortsmith.columns.labels import table_of
-from cohortsmith.columns.layout import Layout
+from cohortsmith.columns.layout import ORIGIN, Layout
 from cohortsmith.columns.vocabulary import distinct
 from cohortsmith.preparation.buckets import for_each_bucket, part_name
 from cohortsmith.preparation.values import framed, union
@@ -39,6 +39,7 @@ def events_of(usable: Mapping[str, DataFrame], layout: Layout) -> dict[str, Data
             columns = framed(rows, table.values)
             if (parent := table.playing("parent")) and "link" in rows.columns:
                 columns.append(F.col("link").alias(parent.slot))
+            columns += [F.col(ORIGIN)] if table.nested_time else []
             frames[name] = rows.select("subject", "holdout", "label", "time", *ORDERING, *columns)
     return frames
 

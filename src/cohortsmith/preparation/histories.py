@@ -6,22 +6,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import SparkSession
+from upath import UPath
 
 from cohortsmith.columns.encodings import Encodings
 from cohortsmith.columns.labels import LEFT_OUT
+from cohortsmith.columns.layout import ORIGIN
 from cohortsmith.columns.variables import encode
 from cohortsmith.preparation.buckets import for_each_bucket, part_name
 from cohortsmith.storage.delta import commit, read_file, write_file
-from cohortsmith.storage.prepared import Prepared
 
 
-def write_histories(spark: SparkSession, encodings: Encodings, buckets: int, prepared: Prepared) -> None:
-    for_each_bucket(spark, buckets, partial(_encode_bucket, encodings, prepared))
-    commit(prepared.histories)
+def write_histories(
+    spark: SparkSession, encodings: Encodings, buckets: int, frame: UPath, table: UPath
+) -> None:
+    for_each_bucket(spark, buckets, partial(_encode_bucket, encodings, frame, table))
+    commit(table)
 
 
-def _encode_bucket(encodings: Encodings, prepared: Prepared, bucket: int) -> None:
-    rows = read_file(prepared.events / part_name(bucket))
+def _encode_bucket(encodings: Encodings, frame: UPath, table: UPath, bucket: int) -> None:
+    rows = read_file(frame / part_name(bucket))
     rows = rows.filter(pc.invert(rows["holdout"]))
     labels = encodings.labels.encode(rows["label"])
     rows, labels = rows.filter(labels != LEFT_OUT), labels[labels != LEFT_OUT]
@@ -31,8 +34,9 @@ def _encode_bucket(encodings: Encodings, prepared: Prepared, bucket: int) -> Non
     for name in encodings.layout.tables:
         if variables := [variable for variable in encodings.attributes if variable.table == name]:
             own = encodings.labels.of_table(name)[labels]
-            needed = rows.select(["time", *(variable.slot for variable in variables)])
+            times = ["time", *([ORIGIN] if encodings.layout.tables[name].nested_time else [])]
+            needed = rows.select([*times, *(variable.slot for variable in variables)])
             for slot, classes in encode(variables, needed.filter(own), labels[own]).items():
                 columns[slot] = np.zeros(len(rows), dtype=np.int32)
                 columns[slot][own] = classes
-    write_file(pa.table(columns), prepared.histories / part_name(bucket))
+    write_file(pa.table(columns), table / part_name(bucket))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from cohortsmith.columns.layout import Field, Layout
+from cohortsmith.columns.layout import ORIGIN, Field, Layout
 from cohortsmith.columns.typed import is_number
 from cohortsmith.preparation.persons import grouped, person_of
 from cohortsmith.preparation.values import as_key, measured
@@ -72,7 +72,7 @@ class Linker:
             holdout = F.pmod(F.xxhash64(person_of(self.layout)), F.lit(SPLITS)) < share * SPLITS
         time = F.lit(None).cast("double")
         if ends := self.field(SUBJECTS, "time"):
-            time = self._last_moment(rows, ends)
+            time = self.last_moment(rows, ends)
         reason = F.when(F.col("subject").isNull(), "no id").when(copy > 1, "duplicate")
         extra = {"holdout": holdout, "time": time, "reason": reason}
         return rows.select(*slots, "subject", "label", *(value.alias(name) for name, value in extra.items()))
@@ -96,13 +96,14 @@ class Linker:
         rows = rows.withColumn("subject", F.coalesce("subject", "whose"))
         siblings = ["subject"]
         if reference := self.field(name, "parent"):
-            rows = self._with_parent(name, rows, reference, usable)
+            rows = self.with_parent(name, rows, usable)
             siblings += [] if time else ["parent"]
         # Rows that share an `order` are ranked by their values, so that the result is the same on any engine.
-        rank = _rank(siblings, order.slot, *slots) if order else F.lit(0)
+        first = order or self.layout.tables[name].nested_time
+        rank = _rank(siblings, first.slot, *slots) if first else F.lit(0)
         own = F.lit(None).cast("string")
         if order or self.field(name, "key") or not time:
-            own = F.concat(F.lit(name), F.lpad(rank.cast("string"), 9, "0"), self._key_text(name, rows))
+            own = F.concat(F.lit(f"{name} "), F.lpad(rank.cast("string"), 9, "0"), self._key_text(name, rows))
         extra = {"lead": F.lit(name) if order else F.col("label"), "place": own}
         if time:
             extra["time"] = measured(rows, time)
@@ -115,6 +116,7 @@ class Linker:
                 "place": F.concat("parent_place", own),
                 "time": F.col("parent_time"),
             }
+            extra |= {ORIGIN: F.col("parent_moment")} if self.layout.tables[name].nested_time else {}
         else:
             extra["time"] = rank.cast("double")
         rows = rows.withColumns(extra)
@@ -125,31 +127,44 @@ class Linker:
             .when(F.col("time") > F.col("closes"), "after the ending")
             .when(F.col("label").isNull(), "no label")
         )
+        slots += ["moment"] * ("moment" in rows.columns)  # A nested row's own time.
         return rows.select(*slots, "subject", "holdout", "label", *extra, reason.alias("reason"))
 
-    def _last_moment(self, rows: DataFrame, field: Field) -> Column:
+    def last_moment(self, rows: DataFrame, field: Field) -> Column:
         return measured(rows, field) + self.layout.overhang(field)
 
     def _key_text(self, name: str, rows: DataFrame) -> Column:
         key = self.field(name, "key")
         return F.concat_ws("", self.key(rows, key), F.lit(" ")) if key else F.lit("")
 
-    def _with_parent(
-        self, name: str, rows: DataFrame, reference: Field, usable: Mapping[str, DataFrame]
-    ) -> DataFrame:
-        parent = self.study.events[name].parent
-        key = self.field(parent.table, "key") if parent else None
-        assert parent and key
-        visits, end = usable[parent.table], self.visit_end(parent.table)
-        until = self._last_moment(visits, end) if end else F.lit(None)
+    def with_parent(self, name: str, rows: DataFrame, usable: Mapping[str, DataFrame]) -> DataFrame:
+        """Add `parent`, its key as text, and where that visit stands: `parent_time` and the like."""
+        parent = self.study.parent_of(name)
+        assert parent
+        visits, end = usable[parent], self.visit_end(parent)
+        pairs = [
+            (self.layout.tables[name].named(own), self.layout.tables[parent].named(key))
+            for own, key in self.study.references(name).items()
+        ]
+
+        def key_text(frame: DataFrame, side: int) -> Column:
+            scope = (
+                as_key(frame, pair[side].slot, any(is_number(f.dtype) for f in pair)) for pair in pairs[:-1]
+            )
+            return F.concat(
+                *(F.concat(part, F.lit("\x1f")) for part in scope), self.key(frame, pairs[-1][side])
+            )
+
+        until = self.last_moment(visits, end) if end else F.lit(None)
+        visits = visits.withColumns({"parent": key_text(visits, 1), "end": until.cast("double")})
+        visits = visits if "moment" in visits.columns else visits.withColumn("moment", F.col("time"))
         # A key that stands twice refers to its earlier visit.
-        visits = visits.withColumns({"parent": self.key(visits, key), "end": until.cast("double")})
         visits = visits.withColumn("copy", _rank(["subject", "parent"], "time", "lead", "place", "end"))
-        columns = (F.col(column).alias(f"parent_{column}") for column in ("time", "lead", "place", "end"))
-        visits = visits.where(F.col("copy") == 1).select("subject", "parent", *columns)
-        return rows.withColumn("parent", self.key(rows, reference)).join(
-            visits, ["subject", "parent"], "left"
+        columns = (
+            F.col(column).alias(f"parent_{column}") for column in ("time", "moment", "lead", "place", "end")
         )
+        visits = visits.where(F.col("copy") == 1).select("subject", "parent", *columns)
+        return rows.withColumn("parent", key_text(rows, 0)).join(visits, ["subject", "parent"], "left")
 
 
 def _rank(within: list[str], *order: str) -> Column:

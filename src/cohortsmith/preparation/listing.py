@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 from pyspark.errors import PySparkException
@@ -18,8 +18,8 @@ from cohortsmith.columns.persons import may_name_person
 from cohortsmith.errors import StudyError
 from cohortsmith.preparation.opening import Opened, match_names, mentions, open_source, rows_of, sql_of
 from cohortsmith.preparation.values import named
+from cohortsmith.rules.parsing import reads_itself
 from cohortsmith.sources import Expected, column_names
-from cohortsmith.storage.formulas import reads_itself
 from cohortsmith.study import END, SUBJECTS, Role, Study
 from cohortsmith.study.columns import Derive
 from cohortsmith.study.sources import Files
@@ -60,6 +60,7 @@ def list_sources(spark: SparkSession, study: Study, scratch: UPath) -> dict[str,
                 slot=_slot(name, column.name, slots),
                 role=role,
                 dtype=column.type,
+                counts_within=_counts_within(study, name, role),
             )
             for column in opened.schema
             if (role := roles.get(column.name))
@@ -102,6 +103,13 @@ def expectations(study: Study, name: str) -> dict[str, Expected]:
 def _may_say_who(study: Study, table: str, column: str) -> bool:
     declared = study.subjects.person
     return table == SUBJECTS and (column in declared if declared else may_name_person(column))
+
+
+def _counts_within(study: Study, name: str, role: Role) -> Literal["subject", "parent"] | None:
+    if not (owner := {"key": name, "parent": study.parent_of(name)}.get(role)):
+        return None
+    scope, structure = (study.events[owner].key or [])[:-1], study.structure(owner)
+    return "parent" if structure.get("parent") in scope else "subject" if structure["id"] in scope else None
 
 
 def _amended(study: Study, name: str, opened: Opened) -> dict[str, Role]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from cohortsmith.columns.layout import Field, Layout
+from cohortsmith.columns.layout import ORIGIN, Field, Layout
 from cohortsmith.columns.variables import Offset, in_order
 from cohortsmith.study import SUBJECTS, Study
 
@@ -56,7 +56,10 @@ def _column(study: Study, layout: Layout, field: Field) -> Modelled:
     by, after, near = (table.named(name) if name else None for name in names)
     offset, other = None, after or near
     # A date in an event table moves with the event, whether or not the study says that it comes after.
-    if other or (field.role == "date" and field.table != SUBJECTS and layout.clock == "calendar"):
+    if field.nested:
+        offset = Offset(base=ORIGIN, never_before=False, whole_days=pa.types.is_date(field.dtype))
+    elif other or (field.role == "date" and field.table != SUBJECTS and layout.clock == "calendar"):
+        other = other or table.nested_time
         base = other.slot if other and other.role != "time" else "time"
         offset = Offset(base=base, never_before=bool(after), whole_days=pa.types.is_date(field.dtype))
     return Modelled(field, by.slot if by and by.role != "label" else None, offset)

@@ -25,6 +25,7 @@ from cohortsmith.preparation.histories import write_histories
 from cohortsmith.preparation.identifiers import key_spaces, refuse_ids
 from cohortsmith.preparation.linking import Linker
 from cohortsmith.preparation.listing import layout_of, list_sources
+from cohortsmith.preparation.nesting import nest
 from cohortsmith.preparation.opening import open_source
 from cohortsmith.preparation.orders import with_orders
 from cohortsmith.preparation.persons import with_persons
@@ -65,18 +66,24 @@ def prepare_study(
     people, training = layout.person_of(subjects), int(np.count_nonzero(~held_out))
     _check_split(study, people[~held_out], people[held_out])
 
-    events = events_of(usable, linker.layout) if linker.layout.clock else {}
     with progress.bar("Fitting encodings"):
-        fitter = Fitter(linker, usable[SUBJECTS], events, training)
+        modelled, modelled_rows = nest(linker, usable, counts)
+        events = events_of(modelled_rows, modelled.layout) if layout.clock else {}
+        fitter = Fitter(modelled, usable[SUBJECTS], events, training)
         refuse_ids(fitter, usable[SUBJECTS])
         encodings = _fit(fitter, rows)
+    layout = layout.model_copy(update={"closing": encodings.layout.closing})
     if events:
-        buckets = bucket_count(sum(count.usable for count in counts.values()))
+        buckets, frame = bucket_count(sum(count.usable for count in counts.values())), into.events
         with progress.bar("Ordering events"):
-            write_frame(events, encodings.layout, buckets, into.events, scratch / "buckets")
+            write_frame(events_of(usable, layout), layout, buckets, frame, scratch / "buckets")
+            if modelled is not linker:
+                write_frame(
+                    events, encodings.layout, buckets, frame := scratch / "nested", scratch / "buckets"
+                )
         with progress.bar("Encoding histories"):
-            write_histories(spark, encodings, buckets, into)
-    into.layout_file.write_text(encodings.layout.model_dump_json(), encoding="utf-8")
+            write_histories(spark, encodings, buckets, frame, into.histories)
+    into.layout_file.write_text(layout.model_dump_json(), encoding="utf-8")
     into.encodings_file.write_text(encodings.model_dump_json(), encoding="utf-8")
     return {
         "subjects": {"training": training, "holdout": len(subjects) - training},

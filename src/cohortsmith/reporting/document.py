@@ -63,6 +63,14 @@ class Loss:
 
 
 @dataclass(frozen=True)
+class Repair:
+    table: str
+    rule: str
+    action: Literal["redrawn", "removed", "computed"]
+    rows: int
+
+
+@dataclass(frozen=True)
 class Making:
     """What happened to the data on its way."""
 
@@ -71,6 +79,8 @@ class Making:
     coarsened: list[Coarsened]
     """Largest first. Empty, like `losses`, for another tool's tables."""
     losses: list[Loss]
+    repairs: list[Repair] = field(default_factory=list)
+    """Of drawn rows that broke a rule."""
 
 
 @dataclass(frozen=True)

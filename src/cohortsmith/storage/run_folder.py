@@ -15,7 +15,7 @@ from cohortsmith.errors import CohortsmithError
 from cohortsmith.storage.files import checksum, files_in, locate, remove, write_whole
 from cohortsmith.storage.prepared import Prepared
 
-FORMAT = 3
+FORMAT = 4
 MARKER = "cohortsmith.json"
 NEWER = "was written by a newer cohortsmith. Upgrade to open it."
 
@@ -142,7 +142,7 @@ class RunFolder:
     def is_replaced(self, place: UPath) -> bool:
         """Whether a file or folder lies where some stage may delete or move it."""
         working = {self.scratch, self.rejected, self.checkpoints, self.copies, self.checked, self.reported}
-        results = {self.prepared.folder, self.model, self.evaluation, self.release}
+        results = {self.prepared.folder, self.rules, self.model, self.evaluation, self.release}
         return bool((working | results) & {place, *place.parents})
 
     def tidy(self) -> None:
@@ -170,6 +170,10 @@ class RunFolder:
     @property
     def rejected(self) -> UPath:
         return self.confidential / "rejected"
+
+    @property
+    def rules(self) -> UPath:
+        return self.confidential / "rules"
 
     @property
     def model(self) -> UPath:

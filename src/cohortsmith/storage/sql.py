@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from functools import cache
 
 import duckdb
 from upath import UPath
@@ -39,3 +40,21 @@ def quoted(name: str) -> str:
 def literal(text: str) -> str:
     """Any text as an SQL string."""
     return "'" + text.replace("'", "''") + "'"
+
+
+def as_key(column: str) -> str:
+    """A column as text in which 7, 7.0 and 007 are one key."""
+    return rf"regexp_replace(trim({column}::VARCHAR), '^0*(\d+?)(\.0*)?$', '\1')"
+
+
+def name(column: str) -> str:
+    """An identifier for people to read, quoted only if need be."""
+    is_plain = column.isascii() and column.isidentifier() and column.lower() not in _keywords()
+    return column if is_plain else quoted(column)
+
+
+@cache
+def _keywords() -> frozenset[str]:
+    with connect() as database:
+        words = database.sql("SELECT keyword_name FROM duckdb_keywords()").fetchall()
+    return frozenset(word for (word,) in words)

@@ -46,6 +46,11 @@ def _check_parents(study: Study) -> None:
             raise StudyError(f"events.{name}.parent", f'there is no event table "{parent}".{hint}')
         if not study.events[parent].key:
             raise StudyError(f"events.{name}.parent", f'"{parent}" has no `key` to refer to. Give it one.')
+        columns = getattr(study.events[name].parent, "column", None)
+        if columns and len(columns) != len(study.events[parent].key or ()):
+            raise StudyError(
+                f"events.{name}.parent.column", f'name one column for each in the key of "{parent}".'
+            )
     refuse_cycle("events", {name: [parent] for name, parent in parents.items()}, "`parent`")
 
 
@@ -68,6 +73,9 @@ def _check_events(study: Study, name: str) -> None:
         ):
             cause = "rows with only an `order` cannot be placed among other tables' events."
             raise StudyError(key, f"{cause} Give this table a `time` or a `parent`.")
+    for column in table.key or ():
+        if column not in study.roles(name):
+            raise StudyError(f"{key}.key", f'"{column}" is part of the key, so list it under `columns`.')
     if isinstance(table.labels, dict):
         for label, condition in list(table.labels.items())[:-1]:
             if condition == "otherwise":

@@ -78,7 +78,7 @@ class Follows(Read):
 
 class Derive(Section):
     derive: str
-    """DuckDB SQL over the table's columns and `subjects.*`, computed after generation."""
+    """DuckDB SQL over the row, its parent, its subject, their history and children, computed after generation."""
 
 
 class Blank(Section):

@@ -6,7 +6,7 @@ from pydantic import Discriminator, Field, NonNegativeInt, PrivateAttr, Tag
 
 from cohortsmith.study.analyses import Analysis
 from cohortsmith.study.base import Section
-from cohortsmith.study.columns import type_of
+from cohortsmith.study.columns import Derive, type_of
 from cohortsmith.study.privacy import Privacy
 from cohortsmith.study.settings import ModelSettings
 from cohortsmith.study.sources import Files
@@ -40,6 +40,8 @@ class Study(Section):
     """The run stops when a larger share of any table's rows cannot be used."""
     standard: Literal["omop", "meds"] | None = None
     """A data standard in whose layout the synthetic tables are written too."""
+    find_rules: bool = True
+    """Whether to find the rules that real rows keep, and hold synthetic ones to them."""
     subjects: Subjects
     events: dict[str, Events] = {}
     lookups: dict[str, Lookup] = {}
@@ -65,6 +67,32 @@ class Study(Section):
         parent = self.events[name].parent
         return 1 + self.depth(parent.table) if parent else 0
 
+    def parent_of(self, name: str) -> str | None:
+        parent = self.events[name].parent if name != SUBJECTS else None
+        return parent.table if parent else None
+
+    def ancestors(self, name: str) -> list[str]:
+        """The nearest first, and the subjects last."""
+        above = self.parent_of(name) or SUBJECTS
+        return [] if name == SUBJECTS else [above, *self.ancestors(above)]
+
+    def references(self, name: str) -> dict[str, str]:
+        """The columns that hold a parent's key, each with its name there. The id goes without saying."""
+        if name == SUBJECTS or not (parent := self.events[name].parent):
+            return {}
+        visits = self.events[parent.table]
+        *scope, (own, key) = zip(parent.column or visits.key or (), visits.key or (), strict=True)
+        return {own: key for own, key in scope if key != (visits.id or self.subjects.id)} | {own: key}
+
+    def formulas(self, name: str) -> dict[str, str]:
+        """By column. A row copies the rest of a composite key from its parent."""
+        copied = {
+            own: 'parent."' + key.replace('"', '""') + '"'
+            for own, key in [*self.references(name).items()][:-1]
+        }
+        columns = self.tables[name].columns.items()
+        return {column: own.derive for column, own in columns if isinstance(own, Derive)} | copied
+
     def key_of(self, name: str) -> str:
         """A table's place in the study file, for messages."""
         return name if name == SUBJECTS else f"events.{name}"
@@ -76,13 +104,14 @@ class Study(Section):
         if isinstance(table, Subjects) and table.ends:
             columns |= {"time": table.ends.time, "label": table.ends.status}
         if isinstance(table, Events):
-            parent = (table.parent.column or self.events[table.parent.table].key) if table.parent else None
+            parent, key = (names[-1] if names else None for names in (list(self.references(name)), table.key))
             label = table.labels if isinstance(table.labels, str) else None
-            columns |= {"order": table.order, "key": table.key, "parent": parent}
+            columns |= {"order": table.order, "key": key, "parent": parent}
             columns |= {"time": table.time, "label": label}
         return {role: column for role, column in columns.items() if column}
 
     def roles(self, name: str) -> dict[str, Role]:
         """Every column that a table names, with its part. Structure outranks a type under `columns`."""
         listed = {column: type_of(settings) for column, settings in self.tables[name].columns.items()}
+        listed |= dict.fromkeys(self.formulas(name), "derive")
         return listed | {column: role for role, column in self.structure(name).items()}  # type: ignore[return-value]

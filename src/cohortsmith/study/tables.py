@@ -1,6 +1,6 @@
 """The tables of a study: subjects, events and lookups."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -21,8 +21,8 @@ class Parent(Section):
     """The visit that a row belongs to. A bare table name is short for `{table: ...}`."""
 
     table: str
-    column: str | None = None
-    """The column that holds the visit's key, when it is not named as in that table."""
+    column: Names | None = Field(None, min_length=1)
+    """The column or columns that hold the visit's key, when they are not named as in that table."""
 
 
 def _short_for(key: str) -> BeforeValidator:
@@ -40,6 +40,8 @@ class Table(Section):
     """A Spark SQL condition. Other rows are ignored."""
     columns: dict[str, Column] = {}
     """A column that is not listed is never modelled or released."""
+    rules: dict[str, str | Literal[False]] = {}
+    """DuckDB conditions that no row may break, by name. `false` switches off a rule that was found."""
 
 
 class Subjects(Table):
@@ -53,8 +55,8 @@ class Subjects(Table):
 class Events(Table):
     time: str | None = None
     """A date, timestamp or number. List it under `columns` only to give its format or missing values."""
-    key: str | None = None
-    """The row's own key, which other tables may refer to."""
+    key: Names | None = Field(None, min_length=1)
+    """The row's own key, which other tables may refer to. Of several columns, the last gets fresh values."""
     parent: Annotated[Parent, _short_for("table")] | None = None
     order: str | None = None
     """Orders rows that have no time, or the same time."""

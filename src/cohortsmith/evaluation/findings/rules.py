@@ -1,26 +1,25 @@
-"""Rules that real subjects keep: codes in order, no overlap, rows inside their visit, columns in order.
+"""Rules that real subjects keep: codes in order, no overlap, rows inside their visit, and the rulebook's.
 
 "Never together" and "once only" are rates that are 0 among the relations and the repeats.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
 
 import numpy as np
 import pyarrow as pa
 
 from cohortsmith.columns import names
-from cohortsmith.columns.arrays import Ints
 from cohortsmith.columns.grid import DAY
 from cohortsmith.columns.layout import Field, Layout
 from cohortsmith.evaluation.findings.rates import Counts, Table
 from cohortsmith.evaluation.findings.sample import Sample
 from cohortsmith.evaluation.findings.terms import is_timed
+from cohortsmith.evaluation.rules import broken_rows, scope_of
+from cohortsmith.rules.rulebook import Rulebook
 from cohortsmith.storage.sql import quoted
-from cohortsmith.study import SUBJECTS
 
-ORDERED_CODES, COMPARED_COLUMNS = 300, 30
+ORDERED_CODES = 300
 
 
 @dataclass(frozen=True)
@@ -33,9 +32,12 @@ class Visit:
     """The name of the column at which a visit ends."""
 
 
-def rule_tables(samples: Sequence[Sample], visits: Sequence[Visit]) -> Iterator[Table]:
+def rule_tables(
+    samples: Sequence[Sample], visits: Sequence[Visit], rulebook: Rulebook | None
+) -> Iterator[Table]:
     terms, layout = samples[0].terms, samples[0].terms.layout
-    yield from _columns_in_order(samples)
+    if rulebook and rulebook.rules:
+        yield _rules(samples, rulebook)
     if not terms.codes:
         return
     yield Table(
@@ -131,37 +133,22 @@ def _outside(sample: Sample, visit: Visit) -> tuple[int, int]:
     return counts
 
 
-def _columns_in_order(samples: Sequence[Sample]) -> Iterator[Table]:
-    """Subjects with a row in which one number or date exceeds another. Both ways, it covers copies."""
-    layout, pairs = samples[0].terms.layout, list[tuple[Field, Field]]()
-    for table in layout.tables.values():
-        fields = [field for field in table.values if field.kind != "category"][:COMPARED_COLUMNS]
-        if table.name != SUBJECTS and (time := table.playing("time")):
-            fields.append(time.model_copy(update={"slot": "time"}))
-        pairs += [(one, other) for one, other in permutations(fields, 2) if one.kind == other.kind]
-
-    def counts(sample: Sample) -> Counts:
-        tallies = np.zeros((2, len(pairs), 1))
-        for place, (one, other) in enumerate(pairs):
-            rows, owner = (
-                (sample.baseline, np.arange(len(sample)))
-                if one.table == SUBJECTS
-                else (sample.events, sample.owner)
-            )
-            by_day = any(pa.types.is_date(field.dtype) for field in (one, other))
-            first, second = (rows[field.slot].to_numpy() for field in (one, other))
-            gaps = first // DAY - second // DAY if by_day else first - second
-            tallies[:, place, 0] = [_subjects(owner[flags]) for flags in (gaps > 0, np.isfinite(gaps))]
-        return Counts(*tallies)
-
-    def words(row: int, _: int) -> str:
-        one, other = pairs[row]
-        place = "" if one.table == SUBJECTS else f" in {one.table}"
-        return f"Subjects with {one.name} {'after' if one.kind == 'date' else 'above'} {other.name}{place}"
-
-    if pairs:
-        yield Table("Columns in order", "relations", list(map(counts, samples)), words, only_rules=True)
-
-
-def _subjects(sorted_owners: Ints) -> int:
-    return int(np.count_nonzero(np.diff(sorted_owners, prepend=-1)))
+def _rules(samples: Sequence[Sample], rulebook: Rulebook) -> Table:
+    counts = []
+    for sample in samples:
+        scope = scope_of(sample.cohort, rulebook.study)
+        rules, broken = zip(*broken_rows(rulebook, scope), strict=True)
+        owners = [scope.tables[rule.table].subject for rule in rules]
+        tallies = [
+            [len(np.unique(each)) for each in (own[rows], own)]
+            for own, rows in zip(owners, broken, strict=True)
+        ]
+        counts.append(Counts(*np.transpose(tallies)[..., None]))
+    return Table(
+        "Rules",
+        "relations",
+        counts,
+        lambda row, _: f"Subjects whose {rules[row].table} break the rule that {rules[row].words}".replace(
+            "whose subjects", "who"
+        ),
+    )

@@ -15,6 +15,7 @@ from cohortsmith.evaluation.findings.results import Findings
 from cohortsmith.evaluation.findings.rules import Visit, rule_tables
 from cohortsmith.evaluation.findings.sample import Sample, read_frames
 from cohortsmith.evaluation.findings.terms import Terms
+from cohortsmith.rules.rulebook import Rulebook
 
 MOST_SUBJECTS, MOST_EVENTS, MOST_CELLS = 20_000, 600_000, 20_000_000  # In each of the four samples.
 
@@ -27,6 +28,7 @@ class Declared:
     """The slot of each number's `by` column."""
     visits: Sequence[Visit] = ()
     min_subjects: int = 5
+    rulebook: Rulebook | None = None
 
 
 def search(reference: Cohort, control: Cohort, synthetic: Cohort, declared: Declared, seed: int) -> Findings:
@@ -43,7 +45,11 @@ def search(reference: Cohort, control: Cohort, synthetic: Cohort, declared: Decl
     samples = [Sample(terms, cohort, *own) for cohort, own in zip(cohorts, frames, strict=True)]
 
     sizes = np.unique(baseline["person"].to_numpy(), return_counts=True)[1]
-    tables = [*frequency_tables(samples), *relation_tables(samples), *rule_tables(samples, declared.visits)]
+    tables = [
+        *frequency_tables(samples),
+        *relation_tables(samples),
+        *rule_tables(samples, declared.visits, declared.rulebook),
+    ]
     found = [
         findings_in(table, FALSE_FINDINGS / len(tables), sizes @ sizes / sizes.sum()) for table in tables
     ]

@@ -37,7 +37,7 @@ LENGTH = "the length"
 SHARES = Vocabulary(values=[None, "less", "more"])
 FIRST_LABELS = Vocabulary(values=[None, *map(str, range(MOST_SHARES)), "another"])
 FLAG = Vocabulary(values=[None, "yes"])
-MANY_TIMES, INDEXED = 5, 0.05  # The second is the share of histories that start before time 0.
+MANY_TIMES, INDEXED = 2.5, 0.05  # The second is the share of histories that start before time 0.
 
 
 def outline_columns(shards: list[UPath], subjects: Ints, encodings: Encodings) -> dict[str, pa.Array]:

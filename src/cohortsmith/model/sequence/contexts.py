@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from cohortsmith.columns.arrays import Array, Floats, Ints
-from cohortsmith.model.calendar import CYCLES, phases
+from cohortsmith.columns.grid import CYCLES, phases
 from cohortsmith.model.plan.plans import AFTER, BEFORE, FIRST_LABEL, planned_labels
 from cohortsmith.model.sequence.clocks import Availability, Clocks
 from cohortsmith.model.sequence.outline import Outline, Outliner, quarters

@@ -1,0 +1,79 @@
+"""Which timed rows the model writes with their parent, rather than at their own time.
+
+On a timeline, a row belongs to the visit that is open. Where visits overlap, as orders of drugs do, that does
+not say which. Such rows then follow their parent, and their own time is drawn as a gap from its time.
+"""
+
+from collections.abc import Mapping
+
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from cohortsmith.columns.layout import natural_role
+from cohortsmith.preparation.cleaning import RowCounts
+from cohortsmith.preparation.linking import Linker
+from cohortsmith.study import SUBJECTS
+
+AMBIGUOUS, ORPHANS = 0.02, 0.01  # Shares of rows.
+MOST_CHILDREN = 30  # On average. More are a series in time, which only the timeline can learn.
+SAMPLE_ROWS = 200_000
+
+
+def nest(
+    linker: Linker, usable: Mapping[str, DataFrame], counts: Mapping[str, RowCounts]
+) -> tuple[Linker, dict[str, DataFrame]]:
+    """The linker and rows that the model is fitted to. The linker is the same one if nothing is nested."""
+    modelled, rows, moved = linker, dict(usable), set[str]()
+    for name in linker.study.tables:
+        if not (parent := linker.study.parent_of(name)):
+            continue
+        time = linker.field(name, "time")
+        if time and (parent in moved or _is_ambiguous(linker, name, usable, counts[name].usable)):
+            study, layout = modelled.study, modelled.layout
+            events = study.events | {name: study.events[name].model_copy(update={"time": None})}
+            field = time.model_copy(
+                update={"role": natural_role(time.dtype), "nested": True, "sentinels": ()}
+            )
+            modelled = Linker(study.model_copy(update={"events": events}), layout.with_fields([field]))
+        elif parent not in moved:
+            continue
+        listed = usable[name].select(
+            *(field.slot for field in linker.layout.tables[name].fields),
+            "label",
+            F.col("time").alias("moment"),
+        )
+        rows[name] = modelled.events(name, listed, rows).where(F.col("reason").isNull()).drop("reason")
+        moved.add(name)
+    return modelled, rows
+
+
+def _is_ambiguous(linker: Linker, name: str, usable: Mapping[str, DataFrame], size: int) -> bool:
+    """Whether many rows have a visit that started no earlier than their own and is still open, or lie before it."""
+    parent, end = (
+        linker.study.parent_of(name) or SUBJECTS,
+        linker.visit_end(linker.study.parent_of(name) or ""),
+    )
+    sampled = ~F.col("holdout") & (F.pmod("subject", F.lit(1 + size // SAMPLE_ROWS)) == 0)
+    rows = linker.with_parent(name, usable[name].where(sampled), usable)
+    later = Window.partitionBy("subject").orderBy("time", "place")
+    until = linker.last_moment(usable[parent], end) if end else F.lit(None).cast("double")
+    following = usable[parent].select(
+        "subject",
+        F.col("place").alias("parent_place"),
+        F.lead("time").over(later).alias("next_time"),
+        F.lead(until).over(later).alias("next_end"),
+    )
+    rows = rows.join(following, ["subject", "parent_place"], "left")
+    taken = (F.col("time") >= F.col("next_time")) & F.coalesce(
+        F.col("time") <= F.col("next_end"), F.lit(True)
+    )
+    early = F.col("time") + linker.layout.overhang(
+        linker.layout.tables[name].named(linker.study.events[name].time or "")
+    ) < F.col("parent_time")
+    total, linked, parents, ambiguous = rows.agg(
+        F.count("*"),
+        F.count("parent_time"),
+        F.count_distinct("subject", "parent"),
+        F.count(F.when(taken | early, 1)),
+    ).collect()[0]
+    return bool((1 - ORPHANS) * total <= linked <= MOST_CHILDREN * parents and ambiguous > AMBIGUOUS * total)

@@ -1,0 +1,1 @@
+"""What is always true of a study's rows: formulas and conditions, in SQL."""

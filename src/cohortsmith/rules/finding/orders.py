@@ -1,0 +1,140 @@
+"""Columns in order, intervals that never overlap, and closed days and hours."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cohortsmith.columns import names
+from cohortsmith.columns.arrays import Floats
+from cohortsmith.columns.grid import CYCLES, DAY, phases
+from cohortsmith.rules.finding.terms import Term, View, listed, neighbours
+from cohortsmith.rules.rulebook import Rule
+
+OVERLAPS_OF_CHANCE = (
+    0.2  # Intervals seldom overlap even by chance, so a little dirt is a larger share of that.
+)
+WEEKDAYS = "Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"  # From 1970-01-01.
+MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
+CLOSED_EXPECTED, CLOSED_SHARE = 8, 0.01
+
+
+def orders(view: View, settled: set[frozenset[str]]) -> Iterator[Rule]:
+    found: dict[tuple[Term, Term], Rule] = {}
+    for pair in view.pairs():
+        numbers = all(term.is_quantity for term in pair) and not all(term.is_category for term in pair)
+        if (numbers or all(term.is_date for term in pair)) and frozenset(
+            t.words for t in pair
+        ) not in settled:
+            (one, first), (other, second) = pair[0].beside(pair[1]), pair[1].beside(pair[0])
+            gaps, by_chance = one - other, one - other[view.shuffle]
+            for sign, (low, high), condition in (
+                (1, pair, f"{first} <= {second}"),
+                (-1, pair[::-1], f"{second} <= {first}"),
+            ):
+                if (
+                    view.bears_out(sign * gaps > 0, sign * by_chance > 0, np.isfinite(gaps))
+                    and view.people(sign * gaps < 0) >= view.enough
+                ):
+                    above = "after" if low.is_date else "above"
+                    words = f"{low.words} is never {above} {high.words}"
+                    found[low, high] = view.rule(f"{low.words} not {above} {high.words}", condition, words)
+    whole = [term for term in (*view.own, *view.above) if not term.values.null_count]
+    for (low, high), rule in found.items():  # An order that two others imply needs no rule.
+        if not any((low, middle) in found and (middle, high) in found for middle in whole):
+            yield rule
+
+
+def signs(view: View, differences: list[Term]) -> Iterator[Rule]:
+    """A remainder that is never negative. Drawn columns keep to their range by themselves."""
+    for term in differences:
+        if view.people(term.numbers >= 0) >= view.enough and not (term.numbers < 0).mean() > 0.005:
+            yield view.rule(
+                f"{term.words} not negative", f"{term.number_sql} >= 0", f"{term.words} is never negative"
+            )
+
+
+def overlaps(view: View) -> Iterator[Rule]:
+    """Within a subject, or else within their rows of one kind, such as a drug."""
+    if not (time := view.time):
+        return
+    kinds = sorted(
+        (term for term in view.own if term.is_category and term.role != "follows"), key=lambda term: term.size
+    )
+    windows = [
+        (view.subject, "history", ""),
+        *((*view.by(kind), f" with that {kind.words}") for kind in kinds[-4:]),
+    ]
+    for end, start, length, template in _ends(view, time):
+        for partitions, window, which in windows:
+            one, other = neighbours(partitions)
+            room = np.full(len(length), np.nan)
+            room[one] = start[other] - start[one]
+            shuffled, known = length[view.shuffle], np.isfinite(room + length)
+            if view.bears_out(length > room, shuffled > room, known, OVERLAPS_OF_CHANCE):
+                strict = not (length == room).any() and view.people(shuffled == room) >= CLOSED_EXPECTED
+                words = f"the subject's next row{which} never starts before this one ends, by its {end.words}"
+                yield view.rule(
+                    f"no overlap by {end.words}",
+                    template.format(sign="<" if strict else "<=", window=window),
+                    words,
+                )
+                return
+
+
+def _ends(view: View, time: Term) -> Iterator[tuple[Term, Floats, Floats, str]]:
+    """Columns that end a row, each with the rows' starts and lengths, and a template of the condition."""
+
+    def plain(text: str) -> str:
+        return text.replace("{", "{{").replace("}", "}}")
+
+    for end in view.own:
+        if (
+            end.is_date == time.is_date
+            and (end.column == view.scope.study.events[view.name].end or names.END(end.column))
+            and not end.is_category
+            and end is not time
+        ):
+            start, text = time.beside(end)
+            yield (
+                end,
+                start,
+                end.numbers - start,
+                f"{plain(end.beside(time)[1])} {{sign}} lead({plain(text)}) OVER {{window}}",
+            )
+    for end in view.own:
+        if end.is_quantity and names.DURATION(end.column) and end is not time:
+            gap = "date_diff('day', {0}, lead({0}) OVER {1})" if time.is_date else "lead({0}) OVER {1} - {0}"
+            start = time.numbers // DAY if time.is_date else time.numbers
+            yield (
+                end,
+                start,
+                end.numbers,
+                f"{plain(end.sql)} {{sign}} {gap.format(plain(time.sql), '{window}')}",
+            )
+
+
+def closed_times(view: View) -> Iterator[Rule]:
+    cycles = [
+        ("weekdays", "dayname", "on a", WEEKDAYS, 14 * DAY),
+        ("hours", "hour", "in the hour", range(24), 2 * DAY),
+        ("months", "monthname", "in", MONTHS, 730 * DAY),
+    ]
+    for term in view.own:
+        if (
+            not term.is_date
+            or term.role == "derive"
+            or (people := view.people(known := np.isfinite(term.numbers))) < view.enough
+        ):
+            continue
+        times = term.numbers[known]
+        span = np.ptp(np.quantile(times, [0.02, 0.98]))
+        for (name, function, preposition, values, least_span), size, phase in zip(
+            cycles, CYCLES, phases(times), strict=True
+        ):
+            is_closed = np.bincount(phase, minlength=size) <= CLOSED_SHARE * len(times) / size
+            if span >= least_span and people / size >= CLOSED_EXPECTED and 0 < is_closed.sum() < size - 1:
+                closed = [value for value, flag in zip(values, is_closed, strict=True) if flag]
+                condition = f"{function}({term.sql}) NOT IN ({', '.join(map(repr, closed))})"
+                yield view.rule(
+                    f"{term.words} {name}", condition, f"{term.words} is never {preposition} {listed(closed)}"
+                )

@@ -1,0 +1,169 @@
+"""All the rules that a study's real rows bear out."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cohortsmith.columns.typed import to_doubles
+from cohortsmith.errors import StudyError
+from cohortsmith.rules.finding import arithmetic, exclusions, formulas, orders, repeats
+from cohortsmith.rules.finding.terms import DIRT, Term, View
+from cohortsmith.rules.rulebook import Rule, Rulebook
+from cohortsmith.rules.scope import Scope
+from cohortsmith.study import Study
+
+# The plainest explanation of a column is tried first.
+FORMULAS = (
+    formulas.copies, formulas.durations, formulas.totals, formulas.constants, formulas.running,
+    arithmetic.sums, arithmetic.products, formulas.flags,
+)  # fmt: skip
+SAMPLE_CELLS = 1_000_000
+MOST_CONDITIONS = 200  # For a table.
+PRODUCT_ERROR = 0.01  # Relative: its factors may have been rounded since.
+
+
+def find_rules(scope: Scope, subject_bits: int = 0) -> list[Rule]:
+    """Subjects who differ only in so many last bits are one person."""
+    found = find_formulas(scope, subject_bits)
+    rulebook = Rulebook(scope.study, tuple(found))
+    for view in _views(scope, subject_bits):
+        proposed = list(itertools.islice(_conditions(view, rulebook), MOST_CONDITIONS))
+        shares = scope.broken(view.name, [rule.condition for rule in proposed]).mean(axis=0)
+        found += itertools.compress(proposed, shares <= DIRT)
+    return list({(rule.table, rule.name): rule for rule in found}.values())
+
+
+def find_formulas(scope: Scope, subject_bits: int = 0) -> list[Rule]:
+    found: list[Rule] = []
+    for view in _views(scope, subject_bits):
+        settled = {term for term in view.own if term.role in ("time", "derive")}
+        for search in FORMULAS:
+            for term, proposed in search(view):
+                if term not in settled and (
+                    rule := _confirmed(view, term, proposed, loose=search is arithmetic.products)
+                ):
+                    if _is_circular(scope.study, [*found, rule]):
+                        continue
+                    found.append(rule)
+                    settled.add(term)
+    return found
+
+
+def _views(scope: Scope, subject_bits: int) -> Iterator[View]:
+    views = (View(scope, name, table.subject >> subject_bits) for name, table in scope.tables.items())
+    return (view for view in views if view.people(slice(None)) >= view.enough)  # type: ignore[arg-type]
+
+
+def _is_circular(study: Study, rules: list[Rule]) -> bool:
+    try:
+        _ = Rulebook(study, [replace(rule, computed=True) for rule in rules]).formulas
+    except StudyError:
+        return True
+    return False
+
+
+def _confirmed(view: View, term: Term, proposed: list[str], *, loose: bool) -> Rule | None:
+    """The formula that fits best, if it gives nearly every value, and far more than the usual one would."""
+    present, fits = term.classes > 0, []
+    for formula, values in zip(proposed, view.scope.select(view.name, proposed, "find_rules"), strict=True):
+        known = values.is_valid().to_numpy(zero_copy_only=False)
+        wrong = _differ(term, values, loose=loose) & present & known
+        fits.append((wrong.sum(), np.count_nonzero(known != present), formula, values, known, wrong))
+    *_, formula, values, known, wrong = min(fits, key=lambda fit: fit[:2])
+    both = present & known
+    unusual = both & (term.classes != np.bincount(term.classes[both], minlength=1).argmax())
+    if both.sum() < present.sum() / 4 or not view.bears_out(wrong, unusual, both):
+        return None
+    if (
+        pa.types.is_floating(values.type)
+        and pa.types.is_floating(term.values.type)
+        and not _is_exact(term, values, both)
+    ):
+        formula = f"round({formula}, {round(-np.log10(term.step))})"
+    words = f"{term.words} = {formula}"
+    if (present & ~known).sum() > DIRT * present.sum():
+        formula = f"coalesce({formula}, {term.sql})"
+    if (known & ~present).sum() > DIRT * known.sum():
+        formula = f"CASE WHEN {term.sql} IS NOT NULL THEN {formula} END"
+    condition = f"{term.sql} = ({formula})"
+    if term.is_quantity:
+        slack = f"{0.6 * term.step:.3g}" + f" + {PRODUCT_ERROR} * abs({term.number_sql})" * loose
+        condition = f"abs({term.number_sql} - ({formula})::DOUBLE) <= {slack}"
+    rule = view.rule(f"{term.words} formula", condition, words)
+    return replace(rule, column=term.column, formula=formula, computed=not _leads(view, term))
+
+
+def _is_exact(term: Term, values: pa.Array, rows: np.ndarray) -> bool:
+    return bool((to_doubles(values) == term.numbers)[rows].mean() >= 1 - DIRT)
+
+
+def _differ(term: Term, values: pa.Array, *, loose: bool) -> np.ndarray:
+    if term.is_quantity or term.is_date:
+        slack = 0 if term.is_date else 0.6 * term.step + loose * PRODUCT_ERROR * np.abs(term.numbers)
+        return ~(np.abs(to_doubles(values) - term.numbers) <= slack)
+    return (
+        pc.not_equal(term.values, values.cast(term.values.type))
+        .fill_null(False)
+        .to_numpy(zero_copy_only=False)
+    )
+
+
+def _leads(view: View, term: Term) -> bool:
+    """Whether other columns are drawn within its values, and so would have to change with it."""
+    columns = view.scope.study.tables[view.name].columns.values()
+    leaders = {getattr(each, setting, None) for each in columns for setting in ("by", "follows")}
+    leaders |= {lookup.key for lookup in view.scope.study.lookups.values()}
+    return term.role == "label" or term.column in leaders
+
+
+def _conditions(view: View, rulebook: Rulebook) -> Iterator[Rule]:
+    settled, derived = (
+        _in_step(view, rulebook),
+        {column: own for (table, column), own in rulebook.formulas.items() if table == view.name},
+    )
+    yield from orders.signs(
+        view, [t for t in view.own if t.is_quantity and " - " in derived.get(t.column, "")]
+    )
+    yield from orders.overlaps(view)
+    yield from orders.closed_times(view)
+    yield from repeats.most_rows(view)
+    yield from repeats.fewest_children(view)
+    # What a formula makes of a row's children or history cannot be mended in the row.
+    fixed = {column for column, own in derived.items() if "SELECT" in own.upper() or "OVER" in own.upper()}
+    plain = View(view.scope, view.name, view.person)
+    vars(plain).update(
+        own=[term for term in view.own if term.column not in fixed],
+        above=[term for term in view.above if not rulebook.looks_down(view.name, term.sql)],
+    )
+    yield from repeats.unique_values(plain)
+    yield from orders.orders(plain, settled)
+    yield from exclusions.exclusions(plain, settled | _grouped(view))
+
+
+def _in_step(view: View, rulebook: Rulebook) -> set[frozenset[str]]:
+    """Pairs of a column and one that its formula reads."""
+    terms = {(term.table, term.column.lower()): term.words for term in (*view.own, *view.above)}
+    formulas = {column: own for (table, column), own in rulebook.formulas.items() if table == view.name}
+    formulas |= {
+        rule.column: rule.formula
+        for rule in rulebook.found
+        if rule.table == view.name and rule.column and rule.formula
+    }
+    return {
+        frozenset([column, terms[read]])
+        for column, formula in formulas.items()
+        for read in rulebook.inputs(view.name, [formula])
+        if read in terms
+    }
+
+
+def _grouped(view: View) -> set[frozenset[str]]:
+    """Pairs that `by`, `follows` or a label already keep together. A follower adds nothing to its leader."""
+    columns, terms = view.scope.study.tables[view.name].columns, (*view.own, *view.above)
+    pairs = {frozenset([name, getattr(own, "by", None) or name]) for name, own in columns.items()}
+    pairs |= {frozenset([a.words, b.words]) for a in view.own for b in view.own if a.role == "label"}
+    return pairs | {frozenset([a.words, b.words]) for a in terms if a.role == "follows" for b in terms}
