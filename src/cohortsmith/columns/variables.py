@@ -52,6 +52,8 @@ class Offset(BaseModel, frozen=True):
     """That column's slot, or `time`."""
     never_before: bool
     whole_days: bool
+    bounded: bool = True
+    """False for a row's own time, which must be free to follow its parent's anywhere."""
 
     def origin(self, base: Floats) -> Floats:
         return base // DAY * DAY if self.whole_days else base
@@ -93,6 +95,11 @@ class Numeric(_Variable, frozen=True):
         known = np.flatnonzero(np.isfinite(modelled) & self.limits.has(groups))
         if len(known):
             grid, (low, high) = self.limits.grid(groups[known]), self.limits.bounds(groups[known])
+            low, high = (
+                (low, high)
+                if self.offset.bounded
+                else (np.full_like(low, -np.inf), np.full_like(low, np.inf))
+            )
             origin, drawn = origin[known], np.nan_to_num(origin[known]) + modelled[known]
             ticks = grid.nearest(np.clip(drawn, low, high))
             if self.offset.never_before:

@@ -57,7 +57,9 @@ def _column(study: Study, layout: Layout, field: Field) -> Modelled:
     offset, other = None, after or near
     # A date in an event table moves with the event, whether or not the study says that it comes after.
     if field.nested:
-        offset = Offset(base=ORIGIN, never_before=False, whole_days=pa.types.is_date(field.dtype))
+        offset = Offset(
+            base=ORIGIN, bounded=False, never_before=False, whole_days=pa.types.is_date(field.dtype)
+        )
     elif other or (field.role == "date" and field.table != SUBJECTS and layout.clock == "calendar"):
         other = other or table.nested_time
         base = other.slot if other and other.role != "time" else "time"

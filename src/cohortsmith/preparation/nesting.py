@@ -1,7 +1,8 @@
 """Which timed rows the model writes with their parent, rather than at their own time.
 
 On a timeline, a row belongs to the visit that is open. Where visits overlap, as orders of drugs do, that does
-not say which. Such rows then follow their parent, and their own time is drawn as a gap from its time.
+not say which, and where every visit has some rows it would leave some with none. Such rows then follow their
+parent, and their own time is drawn as a gap from its time.
 """
 
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from cohortsmith.preparation.cleaning import RowCounts
 from cohortsmith.preparation.linking import Linker
 from cohortsmith.study import SUBJECTS
 
-AMBIGUOUS, ORPHANS = 0.02, 0.01  # Shares of rows.
+AMBIGUOUS, DIRT = 0.02, 0.01  # Shares of rows.
 MOST_CHILDREN = 30  # On average. More are a series in time, which only the timeline can learn.
 SAMPLE_ROWS = 200_000
 
@@ -28,7 +29,7 @@ def nest(
         if not (parent := linker.study.parent_of(name)):
             continue
         time = linker.field(name, "time")
-        if time and (parent in moved or _is_ambiguous(linker, name, usable, counts[name].usable)):
+        if time and (parent in moved or _needs_parent(linker, name, usable, counts[name].usable)):
             study, layout = modelled.study, modelled.layout
             events = study.events | {name: study.events[name].model_copy(update={"time": None})}
             field = time.model_copy(
@@ -47,33 +48,26 @@ def nest(
     return modelled, rows
 
 
-def _is_ambiguous(linker: Linker, name: str, usable: Mapping[str, DataFrame], size: int) -> bool:
-    """Whether many rows have a visit that started no earlier than their own and is still open, or lie before it."""
-    parent, end = (
-        linker.study.parent_of(name) or SUBJECTS,
-        linker.visit_end(linker.study.parent_of(name) or ""),
-    )
+def _needs_parent(linker: Linker, name: str, usable: Mapping[str, DataFrame], size: int) -> bool:
+    parent = linker.study.parent_of(name) or SUBJECTS
     sampled = ~F.col("holdout") & (F.pmod("subject", F.lit(1 + size // SAMPLE_ROWS)) == 0)
-    rows = linker.with_parent(name, usable[name].where(sampled), usable)
+    visits, end, time = usable[parent].where(sampled), linker.visit_end(parent), linker.field(name, "time")
+    assert time
     later = Window.partitionBy("subject").orderBy("time", "place")
-    until = linker.last_moment(usable[parent], end) if end else F.lit(None).cast("double")
-    following = usable[parent].select(
+    following = visits.select(
         "subject",
         F.col("place").alias("parent_place"),
         F.lead("time").over(later).alias("next_time"),
-        F.lead(until).over(later).alias("next_end"),
+        F.lead(linker.last_moment(visits, end) if end else F.lit(float("inf"))).over(later).alias("next_end"),
     )
+    rows = linker.with_parent(name, usable[name].where(sampled), {parent: visits})
     rows = rows.join(following, ["subject", "parent_place"], "left")
-    taken = (F.col("time") >= F.col("next_time")) & F.coalesce(
-        F.col("time") <= F.col("next_end"), F.lit(True)
+    taken = (F.col("time") >= F.col("next_time")) & ~F.coalesce(
+        F.col("time") > F.col("next_end"), F.lit(False)
     )
-    early = F.col("time") + linker.layout.overhang(
-        linker.layout.tables[name].named(linker.study.events[name].time or "")
-    ) < F.col("parent_time")
-    total, linked, parents, ambiguous = rows.agg(
-        F.count("*"),
-        F.count("parent_time"),
-        F.count_distinct("subject", "parent"),
-        F.count(F.when(taken | early, 1)),
-    ).collect()[0]
-    return bool((1 - ORPHANS) * total <= linked <= MOST_CHILDREN * parents and ambiguous > AMBIGUOUS * total)
+    early = F.col("time") + linker.layout.overhang(time) < F.col("parent_time")
+    counts = F.count("*"), F.count("parent_time"), F.count_distinct("subject", "parent_place")
+    total, linked, parents, ambiguous = rows.agg(*counts, F.count(F.when(taken | early, 1))).collect()[0]
+    if not (1 - DIRT) * total <= linked <= MOST_CHILDREN * parents:
+        return False
+    return bool(ambiguous > AMBIGUOUS * total or parents > (1 - DIRT) * visits.count())

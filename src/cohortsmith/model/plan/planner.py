@@ -20,7 +20,7 @@ from cohortsmith.model.plan.step import Step
 from cohortsmith.parallel import Workers
 
 NEARLY_ALWAYS = 0.995  # An order that holds this often is a rule with a few errors in the data.
-REDRAWS, MOST_INTERVALS = 12, 8
+REDRAWS, MOST_INTERVALS, FEW_SPANS = 12, 8, 8
 SUBJECTS_A_COLUMN, MOST_BLUR, WIDE = 25, 9, 20
 
 
@@ -70,7 +70,9 @@ class Planner(BaseModel, frozen=True):
             intervals=intervals,
         )
 
-    def draw(self, count: int, rng: np.random.Generator, given: Plans | None = None) -> Plans:
+    def draw(
+        self, count: int, rng: np.random.Generator, given: Plans | None = None, tries: int = REDRAWS
+    ) -> Plans:
         """`given` holds the first few steps, already filled."""
         plans = given[np.arange(count)] if given else Plans(count, {}, {}, {})
         observed: dict[str, Observed] = {}
@@ -78,7 +80,23 @@ class Planner(BaseModel, frozen=True):
             if (slot := step.variable.slot) not in plans.classes:
                 self._fill(step, plans, observed | _between(self.intervals, observed, plans), rng)
             observed[slot] = step.summary.observe(plans.classes[slot], plans.modelled.get(slot))
+        if tries and len(rows := np.flatnonzero(self._off_schedule(plans, observed))):
+            earlier = list(itertools.takewhile(LAST.__ne__, plans.classes))
+            plans.put(rows, self.draw(len(rows), rng, plans[rows].only(earlier), tries - 1))
         return plans
+
+    def _off_schedule(self, plans: Plans, observed: Mapping[str, Observed]) -> np.ndarray:
+        """Where histories have one of a few spans: the plans whose last time leaves no room for theirs."""
+        first = next((step for step in self.steps if step.variable.slot == FIRST), None)
+        offset = first and getattr(first.variable, "offset", None)
+        if not (first and offset and offset.base == LAST and first.variable.size <= FEW_SPANS):
+            return np.zeros(plans.count, dtype=bool)
+        off = np.abs(plans.values[FIRST] - plans.values[LAST] - plans.modelled[FIRST]) > 1e-6
+        for name in first.forest.possible.keys() & observed.keys():
+            off |= ~first.forest.possible[name][observed[name].classes, plans.classes[FIRST]] & (
+                plans.classes[FIRST] > 0
+            )
+        return off
 
     def reordered(self, plans: Plans) -> Plans:
         """After a history's ends have moved, move any baseline date that they passed."""

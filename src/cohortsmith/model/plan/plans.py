@@ -67,6 +67,18 @@ class Plans:
         )
         return Plans(len(np.arange(self.count)[rows]), *parts)
 
+    def only(self, slots: Sequence[str]) -> "Plans":
+        parts = (
+            {slot: part[slot] for slot in slots if slot in part}
+            for part in (self.classes, self.modelled, self.values)
+        )
+        return Plans(self.count, *parts)
+
+    def put(self, rows: Ints, others: "Plans") -> None:
+        for name in ("classes", "modelled", "values"):
+            for slot, array in getattr(others, name).items():
+                getattr(self, name)[slot][rows] = array
+
     def strata(self, slot: str) -> Ints:
         """Which subjects' dates share a calendar: deaths fall on any day, and last visits may not."""
         return self.classes[ENDING] if slot == LAST else np.zeros(self.count, dtype=np.int64)

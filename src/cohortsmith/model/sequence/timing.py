@@ -128,29 +128,34 @@ class TimeBins(BaseModel, frozen=True):
 
     def _log_masses(self, window: TimeWindow) -> Array:
         """[subjects, classes]: how busy the open part of each class is, against a whole and usual one."""
-        masses = np.zeros((len(window.now), self.size), dtype=np.float32)
+        masses, exists = np.zeros((2, len(window.now), self.size), dtype=np.float32)
         gaps, intensities = np.arange(len(self.shortest)), self.calendar.intensities
         atoms = window.atoms[:, :-1]
         grids = self.calendar.grid_of(atoms.ravel()).reshape(atoms.shape)
         ahead = (atoms > window.now[:, None]) & (atoms < window.last[:, None])
         for place, intensity in enumerate(intensities):
-            grid, usual = intensity.grid, intensity.rate.mean() or 1
+            grid, usual, own = intensity.grid, intensity.rate.mean() or 1, gaps + place * len(gaps)
             whole = np.maximum((self.longest - self.shortest) / grid.spacing + 1, 1) * usual
-            masses[:, gaps + place * len(gaps)] = (
-                intensity.mass(*self._ticks(place, window.take(np.s_[:, None]), gaps)) / whole
-            )
+            first, last = self._ticks(place, window.take(np.s_[:, None]), gaps)
+            masses[:, own], exists[:, own] = intensity.mass(first, last) / whole, first <= last
             ticks = grid.nearest(atoms)
             masses[:, -ATOMS:-1] += (
                 (intensity.mass(ticks, ticks) > 0) & ahead & (grids == place) & grid.holds(atoms)
             )
-        masses[window.spent] = 0
         masses[:, -1] = np.round(window.last - window.now, 9) <= self.longest.max(initial=0)
-        if self.bans.any():
-            bans = np.tile(self.bans, (len(masses), len(intensities)))
-            bans = np.hstack([bans, self.bans[_window_of(self.shortest, window.atoms - window.now[:, None])]])
-            masses *= bans & window.traits[:, None] == 0
+        allowed = ~window.spent[:, None] & self._allowed(window)
+        masses *= allowed
+        # A schedule goes on through a day on which no real subject came. Failing that, the history ends.
+        masses += exists * allowed * ~(masses > 1e-9).any(axis=1, keepdims=True)
         masses[:, -1] += ~(masses > 1e-9).any(axis=1)
         return np.where(masses > 1e-9, np.log(np.maximum(masses, 1e-9)), np.float32(CLOSED))
+
+    def _allowed(self, window: TimeWindow) -> np.ndarray | bool:
+        if not self.bans.any():
+            return True
+        windows = np.tile(self.bans, (len(window.now), len(self.calendar.intensities)))
+        atoms = self.bans[_window_of(self.shortest, window.atoms - window.now[:, None])]
+        return np.hstack([windows, atoms]) & window.traits[:, None] == 0
 
     def _ticks(self, place: int, window: TimeWindow, gaps: Ints) -> tuple[Floats, Floats]:
         """The first and last tick of some windows on one grid."""

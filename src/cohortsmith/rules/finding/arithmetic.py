@@ -32,7 +32,8 @@ def products(view: View) -> Iterator[tuple[Term, list[str]]]:
         for target in sorted(
             _targets(relation), key=lambda term: -np.nanmedian(np.abs(term.numbers)) / term.step
         ):
-            if formula := _product(relation, target):
+            is_result = 2 * target.size >= max(term.size for term in relation)
+            if is_result and (formula := _product(relation, target)):
                 yield target, [formula]
 
 
