@@ -60,8 +60,10 @@ class Field(BaseModel, frozen=True):
     """Values such as 9999-12-31 that stand for no real one: each as a double, and as text."""
     marks: str | None = None
     """For a marker, which is no column of its own: the slot of the one whose sentinels it holds."""
+    form_of: str | None = None
+    """For the form of a censored number or partial date: that column's name. The two are written as one."""
     nested: bool = False
-    """For a row's time: whether the model draws it as a gap from its parent's, and the row with its parent."""
+    """For a row's time: whether the model draws the row with its parent, and this as a gap from its time."""
     counts_within: Literal["subject", "parent"] | None = None
     """For the last column of a composite key, and references to it."""
 

@@ -28,8 +28,9 @@ ID = Hint(
 _PERSON_ID = f"({_PEOPLE}).*({_NUMBERED})_$ _mrn_ _phn_ pid_$ _nhs_ ^_(patient|subject|person)_$"
 PERSON_ID = Hint(_PERSON_ID, unless="lipid")
 SUBJECT_ID = Hint(f"{_PERSON_ID} ^_id_$ (study|case|record)_?id_$")
-PEOPLE = Hint(f"{_PEOPLE} demogr cohort baseline people")
+PEOPLE = Hint(f"{_PEOPLE} demogr _demo_ cohort baseline people")
 SEQUENCE = Hint("seq _line_ _rank_ _position_ ^_order_$ visit_?(no|num)")
+ROW_NUMBER = Hint("seq_$")
 
 IDENTIFIERS = {
     "a person's name": Hint(
@@ -52,6 +53,7 @@ IDENTIFIERS = {
     "free text": Hint("comment _notes?_ narrative remark free_?text _text_value_ _sig_"),
 }
 
+PLACE = Hint("_city_ _town_ county _fips_ birth_?place municipal borough _tract_")
 COORDINATE = Hint("_lat_ _lon_ _lng_ _long_$ latitude longitude easting northing")
 CODE = Hint("code_ _cd_ _drg_ hcpcs _cpt_ loinc snomed", unless="bar_?code")
 CODED = Hint(
@@ -75,8 +77,10 @@ ELAPSED = Hint(
 )
 DATED = Hint("date _dt_ _on_$ _at_$")
 YEAR = Hint("year _yr_", unless="birth")
-START = Hint("start begin adm from chart serv srvc onset event visit encounter collect result")
-END = Hint("_end end_ stop thru through _to_ disch dschrg out_?time until expir revis store updat enter")
+START = Hint("stdtc start begin adm from chart serv srvc onset event visit encounter collect result")
+END = Hint(
+    "endtc _end end_ stop thru through _to_ disch dschrg out_?time until expir revis store updat enter"
+)
 BIRTH = Hint("birth _born_ _dob_ brth")
 DEATH = Hint("death _dod_ _died_ deceas _dth_")
 FOLLOW_UP = Hint("fu_?time follow censor last_(seen|obs|contact) _exit_ _end_ discharge ^_time_$")

@@ -15,7 +15,7 @@ SHAPES = {
 USUAL = 0.85
 
 
-def code_settings(column: Column, beside: list[Column]) -> dict[str, Any] | None:
+def code_settings(column: Column, beside: list[Column], table: str) -> dict[str, Any] | None:
     if column.kind not in ("text", "number"):
         return None
     if names.DRUG_PRODUCT(column.name) and column.share_like(r"^\d{11}$") > USUAL:
@@ -23,9 +23,11 @@ def code_settings(column: Column, beside: list[Column]) -> dict[str, Any] | None
     if column.share_like(SHAPES["atc"]) > USUAL:
         return {"type": "code", "system": "atc"}
     named = names.DIAGNOSIS(column.name)
-    if named and names.PROCEDURE(column.name) and column.share_like(r"^\d\d\.?\d\d?$") > USUAL:
+    if named and names.PROCEDURE(f"{table} {column.name}") and column.share_like(r"^\d\d\.?\d\d?$") > USUAL:
         return {"type": "code", "prefixes": [2]}
-    if not named and (column.kind != "text" or column.distinct < 20 or not names.CODED(column.name)):
+    if not named and (
+        column.kind != "text" or column.distinct < 20 or not names.CODED(column.name) or names.ID(column.name)
+    ):
         return None
     for version in beside if named else []:
         if version.distinct == 2 and names.VERSION(version.name) and (systems := _systems(column, version)):

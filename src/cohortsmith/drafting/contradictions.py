@@ -20,6 +20,8 @@ def contradicted(real: Scope) -> dict[str, dict[str, float]]:
             if isinstance(own, Follows)
         }
         for column, formula in (usual | real.study.formulas(name)).items():
+            if formula.startswith("row_number()"):  # Real rows that tie may be numbered in any order.
+                continue
             with suppress(StudyError):  # It fails on a real value.
                 broken = real.broken(
                     name, [_agrees(f"{quoted(column)}::VARCHAR", f"({formula}\n)::VARCHAR", column in usual)]

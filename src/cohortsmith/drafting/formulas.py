@@ -56,7 +56,11 @@ def _write(columns: Block, formulas: dict[str, str]) -> None:
     }:
         formulas = {column: formula for column, formula in formulas.items() if column not in leaned}
     for place, entry in enumerate(columns):
-        if entry.key in formulas and not entry.off and "missing" not in settings.get(entry.key, {}):
+        if (
+            entry.key in formulas
+            and not entry.off
+            and not {"missing", "censored", "partial"} & settings.get(entry.key, {}).keys()
+        ):
             columns[place] = Entry(entry.key, {"derive": formulas[entry.key]})
 
 

@@ -4,19 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from cohortsmith.columns import names
 from cohortsmith.columns.persons import person_columns
 from cohortsmith.drafting import times
 from cohortsmith.drafting.columns import Columns, entry
 from cohortsmith.drafting.discovery import Extract
-from cohortsmith.drafting.document import Block, query, spark_name
+from cohortsmith.drafting.document import Block, Entry, query, spark_name
 from cohortsmith.drafting.formulas import add_formulas, flat_rows, linked_rows
 from cohortsmith.drafting.links import subject_key
 from cohortsmith.drafting.profiles import Column, Table
 from cohortsmith.drafting.structure import History, Structure
-from cohortsmith.storage.sql import quoted
+from cohortsmith.storage import sql
 from cohortsmith.study import END, SUBJECTS
 
-YEAR_START, POSITION = "year_start", "row_position"  # Columns that a draft may add.
+YEAR_START = "year_start"  # A column that a draft may add.
 UNLINKED = "no id links it to the subjects."
 
 
@@ -55,7 +56,8 @@ def _flat(table: Table) -> Block:
     block.add("source", table.source, table.remark)
     block.add("id", "COLUMN", "No id was found. If there is one, run `init --id COLUMN`.", off=True)
     _add_person(block, table.columns)
-    block.add("columns", Columns(table.columns, None, None).block())
+    block.add("columns", columns := Columns(table.columns, None, None).block())
+    _keep_weights(table, columns)
     return block
 
 
@@ -74,10 +76,28 @@ def _subjects(structure: Structure) -> Block:
         time, status = ending
         ends = {"time": time.name, "status": status.name} if status else time.name
         block.add("ends", ends, "No event comes later.")
-        if time.missing or time.remark:
+        if time.missing or time.remark or time.has_form:
             columns.insert(0, entry(time, {"type": "date" if structure.calendar else "number"}))
     block.add("columns", columns)
+    _keep_weights(structure.people, columns)
     return block
+
+
+def _keep_weights(table: Table, columns: Block) -> None:
+    """Survey weights add up to a population, however many subjects are drawn."""
+    for place, own in enumerate(columns):
+        weight = table.get(own.key)
+        if (
+            weight
+            and table.is_whole
+            and own.value == "number"
+            and not own.off
+            and names.SURVEY_WEIGHT(own.key)
+        ):
+            name, total = sql.name(own.key), float(f"{np.nansum(weight.numbers):.6g}")
+            columns[place] = Entry(
+                own.key, {"derive": f"{name} / sum({name}) OVER () * {total:.15g}"}, "Keeps its total."
+            )
 
 
 def _joined_source(structure: Structure, columns: Block) -> Any:
@@ -106,8 +126,9 @@ def _events(history: History, structure: Structure) -> Block:
     block, table = _placing(history, structure), history.table
     copied = structure.baseline if table is structure.people else []
     taken = (history.id, history.key, history.reference, history.time, history.year, history.order, *copied)
-    rest = [column for column in table.columns if column not in taken]
-    drafted = Columns(rest, history.id, structure.id, history.time, is_events=True)
+    inherited = history.parent.scope if history.parent else ()
+    rest = [column for column in table.columns if column not in taken and column.name not in inherited]
+    drafted = Columns(rest, history.id, structure.id, history.time, is_events=True, table=table.name)
     if where := drafted.rows_without_ids():
         block.add("where", where, "Those rows hold the subjects' ids.")
     if labels := history.year or (drafted.labels() if history.time else None):
@@ -115,7 +136,7 @@ def _events(history: History, structure: Structure) -> Block:
     columns, left_out = drafted.block(omit=labels), Columns(copied, structure.id, structure.id).left_out
     for column in copied:
         if column not in left_out:
-            columns.add(column.name, {"derive": f"{SUBJECTS}.{quoted(column.name)}"})
+            columns.add(column.name, {"derive": f"{SUBJECTS}.{sql.name(column.name)}"})
     if columns:
         block.add("columns", columns)
     return block
@@ -129,7 +150,7 @@ def _placing(history: History, structure: Structure) -> Block:
     if ids and ids.name != structure.id.name:
         block.add("id", ids.name)
     if history.key:
-        block.add("key", history.key.name)
+        block.add("key", [*history.scope, history.key.name] if history.scope else history.key.name)
     if parent and reference:
         visits, alike = _name(parent.table), reference.name == parent.column.name
         block.add("parent", visits if alike else {"table": visits, "column": reference.name})
@@ -138,7 +159,9 @@ def _placing(history: History, structure: Structure) -> Block:
     elif history.order:
         block.add("order", history.order.name)
     elif not parent:
-        block.add("order", POSITION, "Nothing orders a subject's rows. Name a column here if one does.")
+        block.add(
+            "order", "COLUMN", "A subject's rows are a set. Name a column here if one orders them.", off=True
+        )
     return block
 
 
@@ -147,14 +170,12 @@ def _event_source(history: History, structure: Structure) -> Any:
     if history.year:
         year = f"CAST({spark_name(history.year.name)} AS INT)"
         return query(f"SELECT *, make_date({year}, 1, 1) AS {YEAR_START} FROM own", views)
-    if not (history.is_placed or history.order):
-        return query(f"SELECT *, 1 AS {POSITION} FROM own", views)
     if history.id or not (visits := history.parent):
         return history.table.source
     columns = structure.ids[visits.table], visits.column, visits.references[history.table]
     subject, key, reference = (spark_name(column.name) for column in columns)
-    sql = f"SELECT visits.{subject}, own.*\nFROM own LEFT JOIN visits ON visits.{key} = own.{reference}"
-    return query(sql, views | {"visits": visits.table})
+    joined = f"SELECT visits.{subject}, own.*\nFROM own LEFT JOIN visits ON visits.{key} = own.{reference}"
+    return query(joined, views | {"visits": visits.table})
 
 
 def _lookup_key(table: Table, linked: list[Table]) -> Column | None:

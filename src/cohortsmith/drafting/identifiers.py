@@ -1,5 +1,6 @@
 """Columns that a draft leaves out."""
 
+import numpy as np
 import pyarrow.compute as pc
 
 from cohortsmith.columns import names
@@ -16,12 +17,16 @@ PATTERNS = {
 }
 
 
-def by_name(column: Column) -> str | None:
+def by_name(column: Column, beside: list[Column]) -> str | None:
     """Why the name alone rules a column out."""
     if column.kind == "nested":
         return "it holds lists, records or bytes"
     if column.kind == "date" or column.name.lower().endswith("concept_id"):
         return None
+    if names.PLACE(column.name) and any(
+        names.IDENTIFIERS["an address or contact"](each.name) for each in beside
+    ):
+        return "it is part of an address"
     return next((f"named like {what}" for what, hint in names.IDENTIFIERS.items() if hint(column.name)), None)
 
 
@@ -33,6 +38,13 @@ def by_values(column: Column, subjects: Ints, ids: Column | None) -> str | None:
         among = pc.is_in(column.keys.drop_null().unique(), ids.keys).true_count
         if own > 0.9 * column.present or (named_id and among > 0.9 * column.distinct > 0.05 * ids.distinct):
             return "it holds subjects' ids"
+    if (
+        column.is_whole
+        and column.is_unique
+        and column.distinct > 50
+        and np.ptp(column.numbers) < 1.2 * column.distinct
+    ):
+        return "it numbers the rows"
     if column.kind == "text":
         for what, pattern in PATTERNS.items():
             if column.share_like(pattern) > 0.5:

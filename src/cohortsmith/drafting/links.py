@@ -1,12 +1,16 @@
 """Which table lists the subjects, and how the others refer to it and to each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from cohortsmith.columns import names
 from cohortsmith.drafting.profiles import Column, Table
 from cohortsmith.errors import CohortsmithError, did_you_mean
+
+LEAST_IDS = 20
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,8 @@ class Key:
     column: Column
     references: dict[Table, Column]
     """The column by which each other table refers to it."""
+    scope: tuple[str, ...] = ()
+    """The other columns of a composite key."""
 
     def is_central(self, tables: list[Table]) -> bool:
         """Whether it groups rows, or else belongs to the main table."""
@@ -31,6 +37,9 @@ def subject_key(tables: list[Table], named: str | None = None) -> Key | None:
     else:
         keys = [_key(t, column, tables) for t in tables for column in t.columns if _may_be_id(column)]
         keys = [k for k in keys if k.references or k.column.is_unique or names.SUBJECT_ID(k.column.name)]
+        keys += [
+            key for table in tables for column in table.columns if (key := _unnamed(table, column, tables))
+        ]
 
     def merit(key: Key) -> tuple[float, ...]:
         people = names.PEOPLE(key.table.name)
@@ -59,9 +68,90 @@ def visit_keys(tables: list[Table], taken: set[Column]) -> list[Key]:
     for table in sorted(tables, key=lambda table: table.rows):
         unique = [c for c in table.columns if c not in taken and _may_be_id(c) and c.is_unique]
         later = [other for other in tables if other not in [key.table for key in keys]]
-        found = [key for column in unique if (key := _key(table, column, later)).references]
+        found = [key for column in unique if (key := _mostly_found(_key(table, column, later))).references]
         keys += [max(found, key=lambda key: len(key.references))] if found else []
     return keys
+
+
+def composite_keys(ids: dict[Table, Column]) -> list[Key]:
+    """Counters such as a visit's number, which are keys only with the subject's id, and any counters above."""
+    keys: list[Key] = []
+    for table in sorted(ids, key=lambda table: table.rows):
+        above = max(
+            (key for key in keys if table in key.references), key=lambda key: len(key.scope), default=None
+        )
+        scope = (*above.scope, above.column.name) if above else (ids[table].name,)
+        for column in table.columns:
+            if (
+                column.is_whole
+                and column.filled == 1
+                and column.name not in scope
+                and (names.ID(column.name) or names.SEQUENCE(column.name))
+            ):
+                own = _tuples(table, (*scope, column.name))
+                if (
+                    own is None
+                    or column.is_unique
+                    or len(own.unique()) < 0.99 * table.rows
+                    or not _counts(table, scope, column)
+                ):
+                    continue
+                others = (
+                    other for other in ids if other is not table and other not in [key.table for key in keys]
+                )
+                references = {
+                    other: reference
+                    for other in others
+                    if (reference := other.get(column.name))
+                    and (theirs := _tuples(other, (*scope, column.name))) is not None
+                    and pc.is_in(theirs, own).true_count >= (0.95 if table.is_whole else 0.05) * other.rows
+                }
+                if references:
+                    keys.append(Key(table, column, references, scope))
+                    break
+    return keys
+
+
+def _tuples(table: Table, columns: tuple[str, ...]) -> pa.Array | None:
+    found = [column.keys for name in columns if (column := table.get(name))]
+    return pc.binary_join_element_wise(*found, " ") if len(found) == len(columns) else None
+
+
+def _counts(table: Table, scope: tuple[str, ...], column: Column) -> bool:
+    """Whether it runs 1, 2, 3 within its scope, so that to count afresh loses nothing."""
+    groups = pa.table({"scope": _tuples(table, scope), "value": column.numbers})
+    found = groups.group_by("scope").aggregate([("value", "max"), ("value", "count")])
+    return bool(np.mean(found["value_max"].to_numpy() == found["value_count"].to_numpy()) >= 0.95)
+
+
+def _unnamed(table: Table, column: Column, tables: list[Table]) -> Key | None:
+    """A column of any name is an id if it is unique, and other tables hold just its values under that name."""
+    countable = column.kind == "text" or column.is_whole
+    if names.ID(column.name) or not (countable and column.distinct == table.rows > LEAST_IDS):
+        return None
+    others = {other: own for other in tables if other is not table and (own := other.get(column.name))}
+    references = {
+        other: own
+        for other, own in others.items()
+        if own.distinct > LEAST_IDS and _found(own, column) > (0.95 if table.is_whole else 0.05)
+    }
+    return Key(table, column, references) if references else None
+
+
+def _mostly_found(key: Key) -> Key:
+    """Two tables that each refer to a missing third share only some of its keys."""
+    found = {
+        table: own
+        for table, own in key.references.items()
+        if not (key.table.is_whole and own.present)
+        or _found(own, key.column) > 0.5
+        or _is_named_for(own, key.table)
+    }
+    return replace(key, references=found)
+
+
+def _is_named_for(column: Column, table: Table) -> bool:
+    return table.name.rstrip("s").split("_")[0][:4] in column.name.lower()
 
 
 def _may_be_id(column: Column) -> bool:

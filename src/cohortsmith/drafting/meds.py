@@ -41,7 +41,7 @@ def draft_meds(extract: Extract) -> Block:
         subjects.add("ends", MEDS_DEATH)
     subjects.add("columns", Block(entry for entry in columns if entry.key != MEDS_DEATH))
     rows.add("source", data.source)
-    rows.add("where", f"time IS NOT NULL AND code NOT IN ('{MEDS_BIRTH}', '{MEDS_DEATH}')")
+    rows.add("where", f"time IS NOT NULL AND NOT {_is(MEDS_BIRTH)} AND NOT {_is(MEDS_DEATH)}")
     rows.add("time", "time")
     columns = Block()
     columns.add("code", "category")
@@ -56,11 +56,16 @@ def draft_meds(extract: Extract) -> Block:
     return study
 
 
+def _is(code: str) -> str:
+    """MEDS lets a birth or death carry more, as in MEDS_DEATH//cause."""
+    return f"(code = '{code}' OR startswith(code, '{code}//'))"
+
+
 def _baseline(data: Table) -> list[tuple[str, str, str]]:
     """The name, type and rows of each baseline column. Codes such as SEX//F and SEX//M make one."""
     rows = pa.table({column.name: column.stored for column in data.columns if column.name in CORE})
-    codes = set(rows["code"].unique().to_pylist())
-    columns = [(code, "date", f"code = '{code}'") for code in (MEDS_BIRTH, MEDS_DEATH) if code in codes]
+    codes = {code.partition("//")[0] for code in rows["code"].drop_null().unique().to_pylist()}
+    columns = [(code, "date", _is(code)) for code in (MEDS_BIRTH, MEDS_DEATH) if code in codes]
     holders: dict[str, set[int]] = defaultdict(set)
     numeric = set()
     for row in rows.filter(pc.is_null(rows["time"])).to_pylist():

@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 from cohortsmith.columns import names
 from cohortsmith.columns.arrays import Floats, Ints
 from cohortsmith.columns.grid import DAY
-from cohortsmith.columns.typed import is_clock, is_date, is_number
+from cohortsmith.columns.typed import is_clock, is_date, is_number, is_text
 from cohortsmith.errors import StudyError
 from cohortsmith.sources import Expected
+from cohortsmith.sources.forms import NUMBER, PARTIAL_DATE
 from cohortsmith.sources.inference import NO_VALUE
 from cohortsmith.sources.sampling import Sample
 
@@ -23,6 +24,7 @@ Kind = Literal["text", "number", "date", "clock", "empty", "nested"]
 
 _NUMERIC = r"^[-+(]?[$\x{20ac}\x{a3}]?\d[\d., ]*\)?$"
 _DAY_AND_MONTH = r"^\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})($|[ T])"
+_CENSORED = r"^[<>\x{2264}\x{2265}]=? ?-?\.?\d"
 _SENTINELS = (-1, -9, -99, -999, -9999)
 
 
@@ -35,6 +37,8 @@ class Column:
     dtype: pa.DataType
     missing: tuple[Any, ...] = ()
     remark: str = ""
+    has_form: bool = False
+    """Whether some numbers are censored, or some dates partial."""
 
     @cached_property
     def _coded(self) -> pa.DictionaryArray:
@@ -123,6 +127,10 @@ def profile(sample: Sample, name: str) -> Column:
         return Column(name, _kind(values, dtype), values, stored, dtype, missing)
 
     column = read("any")
+    if is_text(stored.type) and (kind := _formed(Column(name, "text", stored, stored, stored.type), column)):
+        with suppress(StudyError):
+            values, dtype = sample.read(name, Expected(name, kind, has_form=True))
+            return Column(name, kind, values, stored, dtype, has_form=True)
     if column.kind == "date":
         return read("date", _open_dates(column)) if _open_dates(column) else column
     if names.ID(name) or column.kind not in ("text", "number"):
@@ -145,6 +153,23 @@ def profile(sample: Sample, name: str) -> Column:
             return _roughly_numbers(column)
     sentinel = column.kind == "number" and _sentinel(column)
     return read("number", (*column.missing, sentinel)) if sentinel else column
+
+
+def _formed(text: Column, read: Column) -> Literal["number", "date"] | None:
+    """Numbers of which some are censored, or ISO dates of which some stop short."""
+    spellings = text.text.drop_null().unique()
+    spellings = spellings.filter(pc.invert(pc.is_in(pc.ascii_lower(spellings), pa.array(["", *NO_VALUE]))))
+    if not len(spellings) or read.kind == "number":
+        return None
+    lengths = set(pc.utf8_length(spellings).to_pylist())
+    if pc.match_substring_regex(spellings, PARTIAL_DATE).true_count == len(spellings):
+        return "date" if len(lengths) > 1 and min(lengths) <= 10 else None
+    numbers, censored = (pc.match_substring_regex(spellings, each).true_count for each in (NUMBER, _CENSORED))
+    return (
+        "number"
+        if censored and numbers > max(10, 0.7 * len(spellings)) and not names.CODED(text.name)
+        else None
+    )
 
 
 def _roughly_numbers(column: Column) -> Column:

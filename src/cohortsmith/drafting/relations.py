@@ -125,10 +125,19 @@ def formula_of(column: Column, dates: Sequence[Column]) -> str | None:
                 return sql_name(date)
             if not getattr(column.dtype, "tz", None) and not getattr(date.dtype, "tz", None):
                 return f"CAST({sql_name(date)} AS {'DATE' if _is_day(column) else 'TIMESTAMP'})"
+        if column.kind == "clock" and not _is_day(date) and _is_time_of(column, date):
+            return f"CAST({sql_name(date)} AS TIME)"
         for part in {"year", "month", "day"} & set(names.words_of(column.name)):
             if column.kind == "number" and _part(date, part, column):
                 return f"{part}({sql_name(date)})"
     return None
+
+
+def _is_time_of(clock: Column, date: Column) -> bool:
+    seconds = (
+        pa.types.is_time(clock.dtype) and clock.dtype.unit == "s" and not getattr(date.dtype, "tz", None)
+    )
+    return seconds and np.array_equal(clock.numbers, date.numbers % DAY // 1, equal_nan=True)
 
 
 def _part(date: Column, part: str, column: Column) -> bool:

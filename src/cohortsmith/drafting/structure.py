@@ -6,7 +6,7 @@ import numpy as np
 
 from cohortsmith.columns import names
 from cohortsmith.drafting import times
-from cohortsmith.drafting.links import Key, visit_keys
+from cohortsmith.drafting.links import Key, composite_keys, visit_keys
 from cohortsmith.drafting.profiles import Column, Table
 from cohortsmith.drafting.relations import Pairs
 
@@ -23,6 +23,8 @@ class History:
     """Stands in for a time."""
     order: Column | None = None
     key: Column | None = None
+    scope: tuple[str, ...] = ()
+    """The other columns of its key."""
     parent: Key | None = None
 
     @property
@@ -57,7 +59,10 @@ class Structure:
         """Further tables with one row a subject."""
         self._link([table for table in others if table not in self.joined])
         linked = [h for h in self._all.values() if (h.id or h.parent) and h.table not in self.joined]
-        self.histories = [history for history in linked if history.is_placed or history is self._undated]
+        are_sets = bool(self._undated and not self._undated.order)
+        self.histories = [
+            h for h in linked if h.is_placed or h is self._undated or (are_sets and not h.order)
+        ]
         self.unplaced = [history.table for history in linked if history not in self.histories]
         self.unlinked = [table for table, h in self._all.items() if not (h.id or h.parent)]
 
@@ -74,17 +79,18 @@ class Structure:
         """Tie rows to their visits. With no times at all, one table may be a history by its order alone."""
         own = [self._all[table] for table in tables if table in self.ids]
         visits = visit_keys(tables, set(self.ids.values()))
+        visits = visits or composite_keys({table: self.ids[table] for table in tables if table in self.ids})
         first = [self._all[visit.table] for visit in visits if visit.table in self.ids]
         self._undated = None if any(h.is_placed for h in own) else next(iter(first + own), None)
         for visit in visits:
             history = self._all[visit.table]
             if history.id and (history.is_placed or history is self._undated):
-                history.key = visit.column
+                history.key, history.scope = visit.column, visit.scope
                 for table in visit.references:
                     self._all[table].parent, self._all[table].year = visit, None
         for history in self._all.values():
             if not (history.time or history.year):
-                history.order = times.order_of(history.table)
+                history.order = times.order_of(history.table, history.id)
         if (undated := self._undated) and not undated.order:
             counters = (c for c in undated.table.columns if c.is_whole and c.is_unique and names.ID(c.name))
             undated.order = undated.key = undated.key or next(counters, None)

@@ -40,8 +40,10 @@ def year_of(table: Table) -> Column | None:
     return next((column for column in years if column.share_like(r"^(19|20|21)\d\d$") == 1), None)
 
 
-def order_of(table: Table) -> Column | None:
-    return next((c for c in table.columns if c.kind == "number" and names.SEQUENCE(c.name)), None)
+def order_of(table: Table, ids: Column | None) -> Column | None:
+    return next(
+        (c for c in table.columns if c is not ids and c.kind == "number" and names.SEQUENCE(c.name)), None
+    )
 
 
 def ending_of(

@@ -10,12 +10,15 @@ import pyarrow as pa
 from upath import UPath
 
 from cohortsmith import progress, sources
+from cohortsmith.columns.layout import TableLayout
 from cohortsmith.generation.finishing import Finisher
 from cohortsmith.generation.repair import Repairs
 from cohortsmith.generation.shaping import Shaped
 from cohortsmith.generation.standards.meds import write_metadata
+from cohortsmith.generation.standards.omop import CDM_SOURCE
 from cohortsmith.parallel import Workers
 from cohortsmith.rules.scope import NO_ROW, Linked
+from cohortsmith.sources.forms import joined
 from cohortsmith.storage.delta import commit
 from cohortsmith.study import SUBJECTS, Study
 
@@ -64,8 +67,10 @@ class Writer(Generic[Item]):
         layouts, standard = self.finisher.layout.tables, self.finisher.study.standard
         tables = self.finisher.finish(shaped)
         for name, rows in tables.items():
-            _write(rows, self.folder / name, layouts[name].format, part)
+            _write(_with_forms(rows, layouts[name]), self.folder / name, layouts[name].format, part)
         for name, rows in self.finisher.standardize(tables).items():
+            if name == CDM_SOURCE and part:
+                continue
             if standard == "omop":
                 _write(rows, self.folder / "omop" / name, layouts.get(name, layouts[SUBJECTS]).format, part)
             elif len(rows):
@@ -79,6 +84,16 @@ def _make(writer: Writer[Item], item: Item) -> Shaped:
 
 def _write_part(writer: Writer[Item], part: tuple[int, Item]) -> Written:
     return writer.write(writer.make(part[1]), part[0])
+
+
+def _with_forms(rows: pa.Table, layout: TableLayout) -> pa.Table:
+    for field in layout.fields:
+        if field.form_of:
+            text = joined(rows[field.form_of].combine_chunks(), rows[field.name].combine_chunks())
+            rows = rows.set_column(rows.column_names.index(field.form_of), field.form_of, text).drop_columns(
+                field.name
+            )
+    return rows
 
 
 def _write(rows: pa.Table, stem: UPath, format: str, part: int | None) -> None:

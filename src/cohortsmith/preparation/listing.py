@@ -20,6 +20,7 @@ from cohortsmith.preparation.opening import Opened, match_names, mentions, open_
 from cohortsmith.preparation.values import named
 from cohortsmith.rules.parsing import reads_itself
 from cohortsmith.sources import Expected, column_names
+from cohortsmith.sources.forms import with_forms
 from cohortsmith.study import END, SUBJECTS, Role, Study
 from cohortsmith.study.columns import Derive
 from cohortsmith.study.sources import Files
@@ -60,6 +61,7 @@ def list_sources(spark: SparkSession, study: Study, scratch: UPath) -> dict[str,
                 slot=_slot(name, column.name, slots),
                 role=role,
                 dtype=column.type,
+                form_of=getattr(table.columns.get(column.name), "form_of", None),
                 counts_within=_counts_within(study, name, role),
             )
             for column in opened.schema
@@ -93,6 +95,9 @@ def expectations(study: Study, name: str) -> dict[str, Expected]:
         declared = getattr(settings, "type", None) if role == "time" else None
         missing, spelling = tuple(getattr(settings, "missing", ())), getattr(settings, "format", None)
         wanted[column] = Expected(place, KINDS.get(declared or role, "any"), missing, spelling)
+    wanted = with_forms(
+        wanted, {column: getattr(own, "form_of", None) for column, own in table.columns.items()}
+    )
     if name == SUBJECTS and study.subjects.order:
         wanted.setdefault(study.subjects.order, Expected("subjects.order"))
     for column in (name == SUBJECTS and study.subjects.person) or ():

@@ -66,8 +66,10 @@ def _needs_parent(linker: Linker, name: str, usable: Mapping[str, DataFrame], si
         F.col("time") > F.col("next_end"), F.lit(False)
     )
     early = F.col("time") + linker.layout.overhang(time) < F.col("parent_time")
-    counts = F.count("*"), F.count("parent_time"), F.count_distinct("subject", "parent_place")
-    total, linked, parents, ambiguous = rows.agg(*counts, F.count(F.when(taken | early, 1))).collect()[0]
-    if not (1 - DIRT) * total <= linked <= MOST_CHILDREN * parents:
+    visit = F.when(F.col("parent_time").isNotNull(), F.xxhash64("subject", "parent_place"))
+    found = rows.select(visit.alias("visit"), (taken | early).alias("ambiguous")).toArrow()
+    linked, parents = len(found) - found["visit"].null_count, len(found["visit"].drop_null().unique())
+    if not (1 - DIRT) * len(found) <= linked <= MOST_CHILDREN * parents:
         return False
-    return bool(ambiguous > AMBIGUOUS * total or parents > (1 - DIRT) * visits.count())
+    ambiguous = found["ambiguous"].combine_chunks().true_count
+    return bool(ambiguous > AMBIGUOUS * len(found) or parents > (1 - DIRT) * visits.count())

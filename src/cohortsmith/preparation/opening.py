@@ -46,6 +46,10 @@ def open_source(
         staged = sources.stage(source, expected, scratch, key)
         opened = Opened(spark.read.parquet(*staged.files), staged.schema, staged.format)
     else:
+        if formed := next((expected for expected in wanted.values() if expected.has_form), None):
+            raise StudyError(
+                formed.key, "`censored` and `partial` are for files. In SQL, split the column yourself."
+            )
         opened = _run(spark, source, wanted, scratch, key)
         spelling = _spelling(opened.schema.names, wanted, conditions, useful)
     columns = []
@@ -116,6 +120,9 @@ def match_names(wanted: Mapping[str, Expected], names: list[str]) -> dict[str, s
     """The study's name for each of the source's. Letter case matters only where it tells two apart."""
     spelling = {}
     for ours, expected in wanted.items():
+        if expected.form_of:
+            spelling[ours] = ours
+            continue
         alike = [ours] if ours in names else [name for name in names if name.lower() == ours.lower()]
         if len(alike) != 1:
             raise StudyError(expected.key, f'the source has no column "{ours}".{did_you_mean(ours, names)}')

@@ -19,6 +19,7 @@ from cohortsmith.preparation.listing import KINDS, select_listed
 from cohortsmith.preparation.opening import open_source
 from cohortsmith.preparation.values import named
 from cohortsmith.sources import Expected
+from cohortsmith.sources.forms import with_forms
 from cohortsmith.storage.prepared import Prepared
 from cohortsmith.study import SUBJECTS, Study
 from cohortsmith.study.sources import Files
@@ -62,6 +63,7 @@ def _read(
     """A table under the source's column names, with categories in the real table's types."""
     absent = [f for f in table.fields if f.role == "blank" or (f.role == "id" and not study.subjects.id)]
     wanted = {field.name: _expected(field, files.path) for field in table.fields if field not in absent}
+    wanted = with_forms(wanted, {field.name: field.form_of for field in table.fields})
     rows = open_source(spark, files, wanted, [], scratch, files.path).rows
     real_types = read_delta(spark, real.table(table.name)).schema
     columns = []

@@ -20,6 +20,10 @@ class Expected:
     """A time is a date, a timestamp or a number. With "any", the values decide."""
     missing: tuple[str, ...] = ()
     format: str | None = None
+    has_form: bool = False
+    """Whether it is a censored number or a partial date."""
+    form_of: str | None = None
+    """For the form of one: that column's name. The rest is then as for that column."""
 
 
 def portable(dtype: pa.DataType) -> pa.DataType:

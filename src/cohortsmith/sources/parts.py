@@ -12,6 +12,7 @@ from cohortsmith.columns.typed import is_number, is_text
 from cohortsmith.errors import StudyError, did_you_mean
 from cohortsmith.sources.conversion import Expected, TypedColumn, portable
 from cohortsmith.sources.delimited import TextFile, open_text
+from cohortsmith.sources.forms import SplitColumn
 from cohortsmith.sources.inference import TextColumn, readings_for
 from cohortsmith.sources.listing import find, reading
 from cohortsmith.sources.typed import DeltaSource, ParquetFile
@@ -56,9 +57,11 @@ class Source:
     def column(self, name: str, expected: Expected) -> TextColumn | TypedColumn:
         """What converts a column's batches."""
         expected = replace(expected, missing=(*expected.missing, *self.settings.missing))
-        dtype = self.stored_type(name)
+        dtype = self.stored_type(expected.form_of or name)
         plain = dtype.value_type if pa.types.is_dictionary(dtype) else dtype
         from_text = isinstance(self.first, TextFile) or name in getattr(self.first, "partition", ())
+        if expected.has_form:
+            return SplitColumn(name, expected, from_text=from_text)
         spelt = is_text(plain) and expected.kind in ("number", "date", "time")
         if from_text or spelt or (is_number(plain) and (expected.kind == "date" or expected.format)):
             continental = isinstance(self.first, TextFile) and self.first.continental

@@ -92,8 +92,13 @@ class _Table:
     def __init__(self, source: Source, wanted: Mapping[str, Expected]) -> None:
         self.source, self.parts, self.was_steady = source, source.parts, True
         first = self.parts[0]
-        self.names = sorted(wanted, key=lambda name: first.schema.names.index(source.spelling(first, name)))
-        self.columns = [source.column(name, wanted[name]) for name in self.names]
+        stored = {name: expected.form_of or name for name, expected in wanted.items()}
+        names = sorted(
+            wanted, key=lambda name: first.schema.names.index(source.spelling(first, stored[name]))
+        )
+        self.columns = [source.column(name, wanted[name]) for name in names]
+        self.names = list(dict.fromkeys(source.spelling(first, stored[name]) for name in names))
+        self._places = [self.names.index(source.spelling(first, stored[name])) for name in names]
 
     @property
     def schema(self) -> pa.Schema:
@@ -147,7 +152,8 @@ class _Table:
         for batch in self.source.batches(part, self.names):
             try:
                 yield [
-                    column.convert(values) for column, values in zip(self.columns, batch.columns, strict=True)
+                    column.convert(batch[place])
+                    for column, place in zip(self.columns, self._places, strict=True)
                 ]
             except UnfitError as unfit:
                 place = f"in data row {rows + unfit.row + 1:,} of {part.file.name}"

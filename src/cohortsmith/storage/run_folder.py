@@ -132,7 +132,9 @@ class RunFolder:
         if any("fingerprint" in manifest for manifest in manifests):  # Format 1 has no marker.
             return 1
         for folder in (self.confidential, self.release):
-            if folder.is_file() or any(file.is_file() and file.name != ".lock" for file in folder.rglob("*")):
+            if folder.is_file() or any(
+                file.is_file() and file.name not in (".lock", "error.txt") for file in folder.rglob("*")
+            ):
                 raise CohortsmithError(
                     f"{folder} holds files that cohortsmith did not write, and a run would replace them. "
                     "Choose another folder with --out."

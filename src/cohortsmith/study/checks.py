@@ -65,13 +65,13 @@ def _check_subjects(study: Study) -> None:
 def _check_events(study: Study, name: str) -> None:
     table, key = study.events[name], study.key_of(name)
     if not (table.time or table.parent):
-        if not table.order:
-            raise StudyError(key, "give `time`, or `parent` or `order` for rows that have none.")
-        if (
-            study.subjects.ends
-            or sum(not other.parent or bool(other.time) for other in study.events.values()) > 1
-        ):
-            cause = "rows with only an `order` cannot be placed among other tables' events."
+        others = [
+            other
+            for other in study.events.values()
+            if other is not table and (other.time or not other.parent)
+        ]
+        if study.subjects.ends or any(table.order or other.order or other.time for other in others):
+            cause = f"rows with {'only an `order`' if table.order else 'no time'} cannot be placed among other tables' events."
             raise StudyError(key, f"{cause} Give this table a `time` or a `parent`.")
     for column in table.key or ():
         if column not in study.roles(name):

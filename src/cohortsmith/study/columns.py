@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, PositiveInt, Tag, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from cohortsmith.study.base import Section
 
@@ -20,6 +21,8 @@ class Category(Read):
     type: Literal["category"] = "category"
     by: str | None = None
     """A category or code column. Each of its values occurs only with values that it has in the source."""
+    form_of: SkipJsonSchema[str | None] = None
+    """Set on the column that is added for each `censored` number and `partial` date."""
 
 
 class Code(Read):
@@ -61,6 +64,8 @@ class Number(Measured):
     type: Literal["number"] = "number"
     by: str | None = None
     """A category or code column. Each of its values gets a scale of its own."""
+    censored: bool = False
+    """Whether some values are text, such as <0.2. They are modelled, and the column is written as text."""
 
 
 class Date(Measured):
@@ -69,6 +74,8 @@ class Date(Measured):
     type: Literal["date"] = "date"
     format: str | None = None
     """How the source spells it, such as dd/MM/yyyy."""
+    partial: bool = False
+    """Whether some ISO dates stop short, as 2013-07 does. That is modelled, and they are written so."""
 
 
 class Follows(Read):
@@ -78,7 +85,7 @@ class Follows(Read):
 
 class Derive(Section):
     derive: str
-    """DuckDB SQL over the row, its parent, its subject, their history and children, computed after generation."""
+    """DuckDB SQL over the row and its relatives, computed after generation."""
 
 
 class Blank(Section):

@@ -16,5 +16,10 @@ OMOP_EVENTS = {
 PERIOD_START = "observation_period_start_date"
 PERIOD_END = "observation_period_end_date"
 PERIOD_TYPE = "period_type_concept_id"
+BIRTH_DATE, ENDING = "birth_date", "ending"  # Columns that a draft adds to the subjects.
+DEATH_COLUMNS = (
+    "death_date", "death_datetime", "death_type_concept_id", "cause_concept_id", "cause_source_value",
+    "cause_source_concept_id",
+)  # fmt: skip
 
 MEDS_BIRTH, MEDS_DEATH = "MEDS_BIRTH", "MEDS_DEATH"

@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from cohortsmith.study.base import Names, Section
-from cohortsmith.study.columns import Column
+from cohortsmith.study.columns import Category, Column
 from cohortsmith.study.sources import Files, Source
+
+FORM = " (form)"
 
 
 class Ends(Section):
@@ -42,6 +44,16 @@ class Table(Section):
     """A column that is not listed is never modelled or released."""
     rules: dict[str, str | Literal[False]] = {}
     """DuckDB conditions that no row may break, by name. `false` switches off a rule that was found."""
+
+    @field_validator("columns")
+    @classmethod
+    def _with_forms(cls, columns: dict[str, Column]) -> dict[str, Column]:
+        """How a value is written is a category of its own."""
+        return columns | {
+            name + FORM: Category(form_of=name, by=getattr(column, "by", None))
+            for name, column in columns.items()
+            if getattr(column, "censored", False) or getattr(column, "partial", False)
+        }
 
 
 class Subjects(Table):

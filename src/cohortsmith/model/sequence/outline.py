@@ -24,7 +24,7 @@ from cohortsmith.model.plan.predictors import Summary
 
 # A history can miss its planned size. The network reads sizes with this much noise, so it learns not to mind.
 SIZE_NOISE = 0.08
-MOST_GIVEN, MOST_DATES = 80, 3
+MOST_GIVEN, MOST_DATES = 80, 6
 TRAITS, TRAITS_A_COLUMN = 63, 5
 
 

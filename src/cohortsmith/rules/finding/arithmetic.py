@@ -28,11 +28,10 @@ def sums(view: View) -> Iterator[tuple[Term, list[str]]]:
 
 def products(view: View) -> Iterator[tuple[Term, list[str]]]:
     for relation in _relations(view, _logarithm):
-        # The result has the most digits, and a factor could not be got back from it once it is rounded.
-        for target in sorted(
-            _targets(relation), key=lambda term: -np.nanmedian(np.abs(term.numbers)) / term.step
-        ):
-            is_result = 2 * target.size >= max(term.size for term in relation)
+        for target in (term for term in reversed(relation) if not term.qualifier):
+            is_result = 2 * target.size >= max(
+                term.size for term in relation
+            )  # It is as varied as any factor.
             if is_result and (formula := _product(relation, target)):
                 yield target, [formula]
 
@@ -95,9 +94,12 @@ def _trimmed_fit(target: Floats, columns: Floats) -> tuple[Floats, float]:
 
 
 def _targets(relation: Relation) -> list[Term]:
-    """A total stands alone on its side. Otherwise the last column is the remainder."""
+    """A total stands alone on its side. Otherwise the last column is a remainder or a change."""
     signs = np.sign(list(relation.values()))
-    alone = {term: (signs == sign).sum() == 1 for term, sign in zip(relation, signs, strict=True)}
+    are_parts = not any((term.numbers < 0).any() for term in relation)
+    alone = {
+        term: are_parts and (signs == sign).sum() == 1 for term, sign in zip(relation, signs, strict=True)
+    }
     return sorted(
         (term for term in reversed(relation) if not term.qualifier), key=lambda term: not alone[term]
     )

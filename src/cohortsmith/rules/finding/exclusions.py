@@ -48,6 +48,14 @@ class _Levels:
         places[self.common] = np.arange(len(self.common))
         return places[self._all[0]]
 
+    @cached_property
+    def pattern(self) -> int:
+        """The same for any column that parts the rows alike."""
+        classes = self._all[0]
+        first = np.full(classes.max() + 1, len(classes))
+        np.minimum.at(first, classes, np.arange(len(classes)))
+        return hash(first[classes].tobytes())
+
     @property
     def holders(self) -> Ints:
         return self._all[1][self.common]
@@ -76,17 +84,31 @@ def exclusions(view: View, settled: set[frozenset[str]]) -> Iterator[Rule]:
     """`settled` holds the pairs of columns, by their words, that something else keeps in step."""
     levels = {term: _Levels(view, term) for term in (*view.own, *view.above)}
     pairs = [pair for pair in view.pairs() if frozenset(term.words for term in pair) not in settled]
+    # Columns whose levels go row for row with another's need only be tied to that one.
+    first = {
+        levels[term].pattern: term
+        for term in sorted((*view.above, *view.own), key=lambda t: t.role == "derive")[::-1]
+    }
+    leader = {term: first[own.pattern] for term, own in levels.items()}
     previous = view.scope.tables[view.name].previous
     for term in view.own if view.is_ordered else ():
         if term.is_category and term.role != "follows" and not term.values.null_count:
             pairs.append((term, earlier := term.at(previous, "previous")))
             levels[earlier] = _Levels(view, earlier)
     for term, other in pairs:
-        if rule := _never_equal(view, term, other) or _never_together(view, levels[term], levels[other]):
+        is_needed = leader[term] is other or (leader[term] is term and leader.get(other, other) is other)
+        is_needed &= all(each.is_category or each.role != "derive" for each in (term, other))
+        if not is_needed and term.is_category and other.is_category:
+            continue
+        if rule := _never_equal(view, term, other) or (
+            is_needed and _never_together(view, levels[term], levels[other])
+        ):
             yield rule
         for kind, number in ((term, other), (other, term)):
             if (
-                number.is_quantity
+                leader.get(kind, kind) is kind
+                and kind.role != "derive"
+                and number.is_quantity
                 and not number.is_category
                 and (rule := _thresholds(view, levels[kind], number, number.numbers, number.sql))
             ):
@@ -139,6 +161,10 @@ def _never_together(view: View, own: _Levels, other: _Levels) -> Rule | None:
     rows = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum()
     people = np.minimum(np.outer(own.holders, other.shares), np.outer(own.shares, other.holders))
     never = (seen <= OF_CHANCE * rows)[:-1, :-1] & (people >= EXPECTED)
+    if "previous" in (own.term.qualifier, other.term.qualifier):  # The order must matter, not the subject.
+        mixed = np.lexsort((view.shuffle, view.subject))
+        shuffled = own.classes[mixed] * shape[1] + other.classes
+        never &= (view.holders(shuffled, seen.size).reshape(shape) >= EXPECTED)[:-1, :-1]
     patterns, pattern = np.unique(never.T, axis=0, return_inverse=True) if never.any() else ((), ())
     clauses = [
         (own.among(np.flatnonzero(banned)), other.among(np.flatnonzero(np.equal(pattern, place))))

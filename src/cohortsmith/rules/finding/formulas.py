@@ -37,6 +37,8 @@ def copies(view: View) -> Proposals:
             values, text = other.beside(term)
             if _agree(term.numbers, values):
                 yield term, [text]
+            elif other.is_day and not other.qualifier and _agree(other.numbers, term.beside(other)[0]):
+                yield other, [term.beside(other)[1]]
         elif term.is_quantity and other.is_quantity:
             if _agree(term.numbers, other.numbers):
                 yield term, [other.sql]

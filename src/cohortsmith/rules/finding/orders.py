@@ -1,5 +1,6 @@
 """Columns in order, intervals that never overlap, and closed days and hours."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,29 +20,31 @@ CLOSED_EXPECTED, CLOSED_SHARE = 8, 0.01
 
 
 def orders(view: View, settled: set[frozenset[str]]) -> Iterator[Rule]:
-    found: dict[tuple[Term, Term], Rule] = {}
-    for pair in view.pairs():
-        numbers = all(term.is_quantity for term in pair) and not all(term.is_category for term in pair)
-        if (numbers or all(term.is_date for term in pair)) and frozenset(
-            t.words for t in pair
-        ) not in settled:
-            (one, first), (other, second) = pair[0].beside(pair[1]), pair[1].beside(pair[0])
-            gaps, by_chance = one - other, one - other[view.shuffle]
-            for sign, (low, high), condition in (
-                (1, pair, f"{first} <= {second}"),
-                (-1, pair[::-1], f"{second} <= {first}"),
-            ):
-                if (
-                    view.bears_out(sign * gaps > 0, sign * by_chance > 0, np.isfinite(gaps))
-                    and view.people(sign * gaps < 0) >= view.enough
-                ):
-                    above = "after" if low.is_date else "above"
-                    words = f"{low.words} is never {above} {high.words}"
-                    found[low, high] = view.rule(f"{low.words} not {above} {high.words}", condition, words)
-    whole = [term for term in (*view.own, *view.above) if not term.values.null_count]
-    for (low, high), rule in found.items():  # An order that two others imply needs no rule.
-        if not any((low, middle) in found and (middle, high) in found for middle in whole):
-            yield rule
+    pairs = [*view.pairs(), *itertools.combinations([term for term in view.above if term.is_date], 2)]
+    found = dict(order for pair in pairs if (order := _order(view, *pair)))
+    for (low, high), condition in found.items():
+        both = np.isfinite(low.numbers + high.numbers)
+        middles = (middle for first, middle in found if first is low and (middle, high) in found)
+        is_implied = any(np.isfinite(middle.numbers[both]).all() for middle in middles)
+        if not (
+            is_implied or (low.qualifier and high.qualifier) or frozenset([low.words, high.words]) in settled
+        ):
+            above = "after" if low.is_date else "above"
+            yield view.rule(
+                f"{low.words} not {above} {high.words}",
+                condition,
+                f"{low.words} is never {above} {high.words}",
+            )
+
+
+def _order(view: View, one: Term, other: Term) -> tuple[tuple[Term, Term], str] | None:
+    """The lower and the higher, and the condition."""
+    are_numbers = one.is_quantity and other.is_quantity and not (one.is_category and other.is_category)
+    for low, high in ((other, one), (one, other)) if are_numbers or (one.is_date and other.is_date) else ():
+        (lows, first), (highs, second) = low.beside(high), high.beside(low)
+        if view.bears_out(lows > highs, lows > highs[view.shuffle], np.isfinite(lows + highs)):
+            return (low, high), f"{first} <= {second}"
+    return None
 
 
 def signs(view: View, differences: list[Term]) -> Iterator[Rule]:
@@ -120,11 +123,7 @@ def closed_times(view: View) -> Iterator[Rule]:
         ("months", "monthname", "in", MONTHS, 730 * DAY),
     ]
     for term in view.own:
-        if (
-            not term.is_date
-            or term.role == "derive"
-            or (people := view.people(known := np.isfinite(term.numbers))) < view.enough
-        ):
+        if not term.is_date or (people := view.people(known := np.isfinite(term.numbers))) < view.enough:
             continue
         times = term.numbers[known]
         span = np.ptp(np.quantile(times, [0.02, 0.98]))

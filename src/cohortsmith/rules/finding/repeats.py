@@ -18,7 +18,7 @@ OWNERS = {"history": ("subject", SUBJECT), "siblings": ("parent", VISIT)}
 
 def most_rows(view: View) -> Iterator[Rule]:
     """A count that many people reach, and none pass."""
-    for window, partitions in view.windows.items():
+    for window, partitions in list(view.windows.items())[-1:]:
         _, owner, counts = np.unique(partitions, return_inverse=True, return_counts=True)
         if view.people(counts[owner] == counts.max()) >= view.enough:
             name, most = OWNERS[window][0], counts.max()

@@ -54,8 +54,8 @@ def find_formulas(scope: Scope, subject_bits: int = 0) -> list[Rule]:
 
 
 def _views(scope: Scope, subject_bits: int) -> Iterator[View]:
-    views = (View(scope, name, table.subject >> subject_bits) for name, table in scope.tables.items())
-    return (view for view in views if view.people(slice(None)) >= view.enough)  # type: ignore[arg-type]
+    views = (View.of(scope, name, subject_bits) for name in scope.tables)
+    return (view for view in views if view.people(np.arange(len(view.person))) >= view.enough)
 
 
 def _is_circular(study: Study, rules: list[Rule]) -> bool:
@@ -121,27 +121,27 @@ def _leads(view: View, term: Term) -> bool:
 
 
 def _conditions(view: View, rulebook: Rulebook) -> Iterator[Rule]:
-    settled, derived = (
-        _in_step(view, rulebook),
-        {column: own for (table, column), own in rulebook.formulas.items() if table == view.name},
-    )
-    yield from orders.signs(
-        view, [t for t in view.own if t.is_quantity and " - " in derived.get(t.column, "")]
-    )
-    yield from orders.overlaps(view)
-    yield from orders.closed_times(view)
+    formulas = rulebook.formulas
+    remainders = [t for t in view.own if t.is_quantity and " - " in formulas.get((view.name, t.column), "")]
+    yield from orders.signs(view, remainders)
     yield from repeats.most_rows(view)
     yield from repeats.fewest_children(view)
-    # What a formula makes of a row's children or history cannot be mended in the row.
-    fixed = {column for column, own in derived.items() if "SELECT" in own.upper() or "OVER" in own.upper()}
-    plain = View(view.scope, view.name, view.person)
-    vars(plain).update(
-        own=[term for term in view.own if term.column not in fixed],
-        above=[term for term in view.above if not rulebook.looks_down(view.name, term.sql)],
-    )
-    yield from repeats.unique_values(plain)
-    yield from orders.orders(plain, settled)
-    yield from exclusions.exclusions(plain, settled | _grouped(view))
+
+    def is_its_own(term: Term) -> bool:
+        """Not where it only repeats another column, or sums up rows in which nothing could be mended."""
+        if not (formula := formulas.get((term.table, term.column))) or reads_itself(
+            formula, term.table, term.column
+        ):
+            return not term.column.endswith(FORM)
+        read = reads(formula)
+        return not read.partitions and len(read.columns) > 1 and not term.is_date
+
+    view, settled = view.only(is_its_own), _in_step(view, rulebook)
+    yield from orders.overlaps(view)
+    yield from orders.closed_times(view)
+    yield from repeats.unique_values(view)
+    yield from orders.orders(view, settled)
+    yield from exclusions.exclusions(view, settled | _grouped(view))
 
 
 def _in_step(view: View, rulebook: Rulebook) -> set[frozenset[str]]:
@@ -165,5 +165,10 @@ def _grouped(view: View) -> set[frozenset[str]]:
     """Pairs that `by`, `follows` or a label already keep together. A follower adds nothing to its leader."""
     columns, terms = view.scope.study.tables[view.name].columns, (*view.own, *view.above)
     pairs = {frozenset([name, getattr(own, "by", None) or name]) for name, own in columns.items()}
-    pairs |= {frozenset([a.words, b.words]) for a in view.own for b in view.own if a.role == "label"}
+    pairs |= {
+        frozenset([a.words, b.words])
+        for a in view.own
+        for b in view.own
+        if a.role == "label" and a.table != SUBJECTS
+    }
     return pairs | {frozenset([a.words, b.words]) for a in terms if a.role == "follows" for b in terms}

@@ -1,7 +1,7 @@
 """The columns that a table's rules can speak of, and the evidence that a rule needs."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -119,18 +119,20 @@ class View:
     name: str
     person: Ints
     """By row. Sorted."""
+    own: list[Term]
+    above: list[Term]
+    """Its ancestors' columns, at its own rows."""
 
-    @cached_property
-    def own(self) -> list[Term]:
-        return terms_of(self.scope, self.name)
+    @classmethod
+    def of(cls, scope: Scope, name: str, subject_bits: int) -> "View":
+        above = []
+        for table in scope.study.ancestors(name):
+            rows = scope.rows_above(name, table)
+            above += [term.at(rows, table) for term in terms_of(scope, table)[:MOST_ABOVE]]
+        return cls(scope, name, scope.tables[name].subject >> subject_bits, terms_of(scope, name), above)
 
-    @cached_property
-    def above(self) -> list[Term]:
-        found = []
-        for table in self.scope.study.ancestors(self.name):
-            rows = self.scope.rows_above(self.name, table)
-            found += [term.at(rows, table) for term in terms_of(self.scope, table)[:MOST_ABOVE]]
-        return found
+    def only(self, wanted: Callable[[Term], bool]) -> "View":
+        return replace(self, own=list(filter(wanted, self.own)), above=list(filter(wanted, self.above)))
 
     @cached_property
     def time(self) -> Term | None:
@@ -164,12 +166,6 @@ class View:
         assert self.time
         ids = sql.name(self.scope.study.structure(self.name)["id"])
         return joint(self.subject, term.classes), f"(PARTITION BY {ids}, {term.sql} ORDER BY {self.time.sql})"
-
-    def others(self, term: Term) -> list[Term]:
-        """The columns near it in its table, and its ancestors'."""
-        place = self.own.index(term)
-        near = self.own[max(place - NEIGHBOURS, 0) : place + NEIGHBOURS]
-        return [other for other in near if other is not term] + self.above
 
     def pairs(self) -> Iterator[tuple[Term, Term]]:
         """Each own column with those before it, and with its ancestors'."""
