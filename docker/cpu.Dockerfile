@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f docker/cpu.Dockerfile -t cohortsmith:cpu .
-FROM python:3.11.13-slim-bookworm AS build
+FROM python:3.14.8-slim-bookworm AS build
 RUN apt-get update && apt-get install -y --no-install-recommends cmake g++ make
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
@@ -7,7 +7,7 @@ COPY docker docker
 COPY src src
 RUN docker/install /opt/cohortsmith --index-url https://download.pytorch.org/whl/cpu --extra-index-url https://pypi.org/simple
 
-FROM python:3.11.13-slim-bookworm
+FROM python:3.14.8-slim-bookworm
 # Java is for JVM Spark. Ray's cluster launcher copies files with rsync, and reaches workers with ssh.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends openjdk-17-jre-headless openssh-client procps rsync \

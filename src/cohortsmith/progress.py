@@ -30,7 +30,7 @@ def bar(description: str, total: float | None = None) -> Iterator[Callable[[floa
         yield lambda amount: display.advance(task, amount)
 
 
-def track(items: Iterable[T], description: str, total: float | None = None) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: float | None = None) -> Iterator[T]:
     with bar(description, total) as advance:
         for item in items:
             yield item

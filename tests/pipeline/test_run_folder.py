@@ -24,7 +24,7 @@ from cohortsmith.model.generator import Generator
 from cohortsmith.pipeline import identities
 from cohortsmith.storage.files import checksums, locate
 
-COMMITS = {1: "5aced0a", 2: "2f9be6b"}
+COMMITS = {1: "5aced0a", 2: "2f9be6b", 3: "58a424a"}
 
 
 def small_study(folder, source="p.csv"):

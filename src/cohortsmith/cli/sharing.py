@@ -23,13 +23,13 @@ def release(
     data: Data = None,
     accept_unproven: AcceptUnproven = False,
     *,
-    runtime: "cohortsmith.Runtime",
+    runtime: cohortsmith.Runtime,
 ) -> None:
     """Write release/ if the tables evaluated last pass the privacy gate. Exits with 3 if not."""
     loaded = cohortsmith.load_study(study, data)
     cohortsmith.release(loaded, out, accept_unproven=accept_unproven, runtime=runtime)
 
 
-def split(study: StudyFile, out: Out = "run", data: Data = None, *, runtime: "cohortsmith.Runtime") -> None:
+def split(study: StudyFile, out: Out = "run", data: Data = None, *, runtime: cohortsmith.Runtime) -> None:
     """Export the real training and holdout tables, to train another tool on the same split."""
     cohortsmith.split(cohortsmith.load_study(study, data), out, runtime=runtime)

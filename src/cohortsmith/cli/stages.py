@@ -17,7 +17,7 @@ def run(
     subjects: Subjects = None,
     accept_unproven: AcceptUnproven = False,
     *,
-    runtime: "cohortsmith.Runtime",
+    runtime: cohortsmith.Runtime,
 ) -> None:
     """Run every stage that is not up to date."""
     loaded = cohortsmith.load_study(study, data)
@@ -26,12 +26,12 @@ def run(
     )
 
 
-def prepare(study: StudyFile, out: Out = "run", data: Data = None, *, runtime: "cohortsmith.Runtime") -> None:
+def prepare(study: StudyFile, out: Out = "run", data: Data = None, *, runtime: cohortsmith.Runtime) -> None:
     """Join the sources into Delta tables, and fit their encodings."""
     cohortsmith.prepare(cohortsmith.load_study(study, data), out, runtime=runtime)
 
 
-def train(study: StudyFile, out: Out = "run", data: Data = None, *, runtime: "cohortsmith.Runtime") -> None:
+def train(study: StudyFile, out: Out = "run", data: Data = None, *, runtime: cohortsmith.Runtime) -> None:
     """Fit the trees and the LSTM."""
     cohortsmith.train(cohortsmith.load_study(study, data), out, runtime=runtime)
 
@@ -49,7 +49,7 @@ def generate(
         str | None, typer.Option(metavar="FILE", help="Subjects to write histories for.")
     ] = None,
     *,
-    runtime: "cohortsmith.Runtime",
+    runtime: cohortsmith.Runtime,
 ) -> None:
     """Write synthetic tables to confidential/candidate/."""
     loaded = cohortsmith.load_study(study, data)
@@ -65,7 +65,7 @@ def tune(
     minutes: Annotated[float, typer.Option(help="The time to spend.")] = 10,
     trials: Annotated[int, typer.Option(help="The most trials, counting those of earlier runs.")] = 40,
     *,
-    runtime: "cohortsmith.Runtime",
+    runtime: cohortsmith.Runtime,
 ) -> None:
     """Search the model's settings, and print them for the study file."""
     from cohortsmith.pipeline.tune import as_yaml

@@ -29,3 +29,9 @@ def _stored(dtype: DTypeLike | None) -> PlainValidator:
 Floats = Annotated[NDArray[np.float64], _stored(np.float64), PlainSerializer(_write)]
 Ints = Annotated[NDArray[np.int64], _stored(np.int64), PlainSerializer(_write)]
 Array = Annotated[NDArray[Any], _stored(None), PlainSerializer(_write)]
+
+
+def at[Number: np.generic](
+    arrays: dict[str, NDArray[Number]], rows: np.ndarray
+) -> dict[str, NDArray[Number]]:
+    return {name: array[rows] for name, array in arrays.items()}

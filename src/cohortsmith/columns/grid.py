@@ -61,7 +61,7 @@ class Grid:
     def holds(self, values: Floats) -> np.ndarray:
         return np.abs(self.at(self.nearest(values)) - values) <= SLACK * np.abs(values)
 
-    def __getitem__(self, rows: np.ndarray) -> "Grid":
+    def __getitem__(self, rows: np.ndarray) -> Grid:
         return Grid(self.terms[rows])
 
     def floor(self, values: Floats) -> Floats:

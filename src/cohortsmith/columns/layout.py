@@ -68,7 +68,7 @@ class Field(BaseModel, frozen=True):
     """For the last column of a composite key, and references to it."""
 
     @property
-    def marker(self) -> "Field | None":
+    def marker(self) -> Field | None:
         """Frames hold a sentinel as a missing value, and say which it was in this category."""
         if not self.sentinels or (self.role == "time" and self.table != SUBJECTS):
             return None
@@ -147,7 +147,7 @@ class Layout(BaseModel, frozen=True):
         """A number that a person's subjects share."""
         return subjects >> self.subject_bits
 
-    def with_fields(self, fields: Iterable[Field]) -> "Layout":
+    def with_fields(self, fields: Iterable[Field]) -> Layout:
         """With these in place of the fields that have their slots."""
         new = {field.slot: field for field in fields}
         tables = {

@@ -114,7 +114,7 @@ def _links_people(name: str, ids: Ints, sex: Ints | None) -> bool:
         return False
     pairs, alike, chance = _agreement(ids, sex)
     links = np.count_nonzero(ids >= 0) - ids.max() - 1
-    return alike - chance * pairs >= PLAINLY * (1 - chance) * pairs and chance**links < 1e-6
+    return bool(alike - chance * pairs >= PLAINLY * (1 - chance) * pairs and chance**links < 1e-6)
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class _Linkage:
     sex_agrees: bool
 
     @classmethod
-    def of(cls, groups: Ints, born: Ints, sex: Ints) -> "_Linkage":
+    def of(cls, groups: Ints, born: Ints, sex: Ints) -> _Linkage:
         candidates, pairs, chance = _agreement(groups, _crossed(born, sex))
         same_birth, _, same_sex = _agreement(_crossed(groups, born), sex)
         # Birth alone can agree for other reasons, such as a school year.
@@ -168,4 +168,4 @@ def _linking(columns: Mapping[str, Ints], born: Ints, sex: Ints) -> list[str]:
 def _are_few_each(people: Ints) -> bool:
     """Coarse columns that depend on age and sex make crowds, not people."""
     sizes = np.bincount(people + 1)[1:]
-    return _are_many(people) and sizes.max() <= min(MOST_ROWS_EACH, len(people) / 10)
+    return _are_many(people) and int(sizes.max()) <= min(MOST_ROWS_EACH, len(people) / 10)

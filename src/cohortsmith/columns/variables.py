@@ -136,7 +136,7 @@ class Leaning(Protocol):
 Leaner = TypeVar("Leaner", bound=Leaning)
 
 
-def in_order(columns: Sequence[Leaner], first: Iterable[str] = ()) -> list[Leaner]:
+def in_order[Leaner: Leaning](columns: Sequence[Leaner], first: Iterable[str] = ()) -> list[Leaner]:
     """Those named first, then the rest as they are, with each moved behind those that it needs."""
     by_slot, ordered = {column.slot: column for column in columns}, dict[str, Leaner]()
 

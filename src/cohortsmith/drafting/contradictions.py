@@ -32,7 +32,8 @@ def contradicted(real: Scope) -> dict[str, dict[str, float]]:
 
 def _agrees(held: str, made: str, exactly: bool) -> str:
     same = f"{held} IS NOT DISTINCT FROM {made}"
-    number = f"abs(TRY_CAST({held} AS DOUBLE) - TRY_CAST({made} AS DOUBLE)) <= 0.02 * abs(TRY_CAST({held} AS DOUBLE))"
+    theirs, ours = (f"TRY_CAST({each} AS DOUBLE)" for each in (held, made))
+    number = f"abs({theirs} - {ours}) <= 0.02 * abs({theirs})"
     return (
         same
         if exactly

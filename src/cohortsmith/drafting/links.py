@@ -74,7 +74,7 @@ def visit_keys(tables: list[Table], taken: set[Column]) -> list[Key]:
 
 
 def composite_keys(ids: dict[Table, Column]) -> list[Key]:
-    """Counters such as a visit's number, which are keys only with the subject's id, and any counters above."""
+    """Counters such as a visit's number: keys only with the subject's id, and any counters above."""
     keys: list[Key] = []
     for table in sorted(ids, key=lambda table: table.rows):
         above = max(
@@ -125,7 +125,7 @@ def _counts(table: Table, scope: tuple[str, ...], column: Column) -> bool:
 
 
 def _unnamed(table: Table, column: Column, tables: list[Table]) -> Key | None:
-    """A column of any name is an id if it is unique, and other tables hold just its values under that name."""
+    """Whatever its name, a unique column is an id if other tables hold just its values under that name."""
     countable = column.kind == "text" or column.is_whole
     if names.ID(column.name) or not (countable and column.distinct == table.rows > LEAST_IDS):
         return None

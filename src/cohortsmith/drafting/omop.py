@@ -101,12 +101,14 @@ def _birth_date(person: Table, columns: Block) -> str:
             columns[place] = Entry(entry.key, {"derive": known})
     columns.insert(0, Entry(BIRTH_DATE, "date"))
     spelt = (f"coalesce(try_cast({name} AS INT), 1)" if person.get(name) else "1" for name in list(parts)[1:])
-    return f"try_cast(concat_ws('-', try_cast(year_of_birth AS INT), {', '.join(spelt)}) AS DATE) AS {BIRTH_DATE}"
+    text = f"concat_ws('-', try_cast(year_of_birth AS INT), {', '.join(spelt)})"
+    return f"try_cast({text} AS DATE) AS {BIRTH_DATE}"
 
 
 def _join(view: str, aggregates: dict[str, str]) -> str:
     selected = "".join(f",\n    {function}({column}) AS {column}" for column, function in aggregates.items())
-    return f"LEFT JOIN (\n  SELECT {PERSON} AS {view}_of{selected}\n  FROM {view} GROUP BY {PERSON}\n) {view}_joined ON {view}_of = {PERSON}"
+    each = f"  SELECT {PERSON} AS {view}_of{selected}\n  FROM {view} GROUP BY {PERSON}"
+    return f"LEFT JOIN (\n{each}\n) {view}_joined ON {view}_of = {PERSON}"
 
 
 def _events(table: Table, *, has_visits: bool) -> Block:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from upath import UPath
@@ -27,8 +27,6 @@ from cohortsmith.rules.rulebook import Rulebook
 from cohortsmith.storage.files import write_whole
 from cohortsmith.storage.run_folder import fingerprint, software
 from cohortsmith.study import Study
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ def gather_evidence(
     )
 
 
-def _kept(keep: UPath, seed: int, kind: Any, inputs: list[Any], measure: Callable[[], T]) -> T:
+def _kept[T](keep: UPath, seed: int, kind: Any, inputs: list[Any], measure: Callable[[], T]) -> T:
     file = keep / f"{fingerprint(software(), seed, kind, inputs)}.json"
     adapter = TypeAdapter(kind)
     with suppress(FileNotFoundError, ValidationError):  # A damaged one is measured again.

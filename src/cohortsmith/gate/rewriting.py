@@ -104,11 +104,13 @@ class _Reader:
         if table.name != SUBJECTS:
             if parent := self.study.parent_of(table.name):
                 theirs = self.tested.layout().tables[parent]
-                same = " AND ".join(
-                    f"{sql.as_key('own.' + table.named(own).slot)} = {sql.as_key('visits.' + theirs.named(key).slot)}"
-                    for own, key in self.study.references(table.name).items()
+                same = ["visits.subject = own.subject"]
+                for reference, key in self.study.references(table.name).items():
+                    sides = f"own.{table.named(reference).slot}", f"visits.{theirs.named(key).slot}"
+                    same.append(" = ".join(map(sql.as_key, sides)))
+                visit = (
+                    f"SELECT min(row) FROM {sql.quoted(_stored(parent))} visits WHERE {' AND '.join(same)}"
                 )
-                visit = f"SELECT min(row) FROM {sql.quoted(_stored(parent))} visits WHERE visits.subject = own.subject AND {same}"
                 own = f"SELECT own.* REPLACE (({visit}) AS visit) FROM ({own}) own"
             order += ["time", "place"] if table.playing("time") else ["visit", "time", "place"]
             order += [

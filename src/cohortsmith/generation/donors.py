@@ -54,7 +54,7 @@ class Move:
         return self.applied(rows, nobody)
 
     def others(self, rule: Rule, rulebook: Rulebook) -> list[str]:
-        """SQL for the columns that a rule reads and that this leaves alone. For a formula, those behind it."""
+        """SQL for the columns that a rule reads and this leaves alone. For a formula, those behind it."""
         layout, formulas = (
             self.encodings.layout.tables[self.table],
             rulebook.formulas_for(self.table, [rule.condition]),

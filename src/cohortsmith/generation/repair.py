@@ -115,7 +115,7 @@ class Repairer:
         ):
             self.repairs[rule.table, rule.name, action] += int(count)
 
-    def _redraw(self, rows: Rows, check: "_Check", broken: np.ndarray, moves: list[list[Move]]) -> np.ndarray:
+    def _redraw(self, rows: Rows, check: _Check, broken: np.ndarray, moves: list[list[Move]]) -> np.ndarray:
         """Changes the rows. Returns [rows, rules]: what is still broken."""
         broken, donors = broken.copy(), dict[tuple[int, Move], Donors]()
         sound, original, mendable = (

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from cohortsmith.columns.arrays import Floats, Ints
+from cohortsmith.columns.arrays import Floats, Ints, at
 from cohortsmith.columns.encodings import Encodings
 from cohortsmith.columns.variables import Numeric, Variable
 from cohortsmith.model.plan.plans import ENDING, LAST, Plans
@@ -55,22 +55,12 @@ class Rows:
 
     def __getitem__(self, rows: Ints) -> Self:
         """A copy."""
-        classes, modelled, values = (
-            {slot: array[rows] for slot, array in part.items()}
-            for part in (self.classes, self.modelled, self.values)
-        )
+        parts = at(self.classes, rows), at(self.modelled, rows), at(self.values, rows)
         return type(self)(
-            self.table,
-            self.subject[rows],
-            self.label[rows],
-            classes,
-            modelled,
-            values,
-            self.event[rows],
-            self.visit[rows],
+            self.table, self.subject[rows], self.label[rows], *parts, self.event[rows], self.visit[rows]
         )
 
-    def put(self, rows: Ints, others: "Rows") -> None:
+    def put(self, rows: Ints, others: Rows) -> None:
         self.label[rows] = others.label
         for ours, theirs in (
             (self.classes, others.classes),
@@ -78,7 +68,7 @@ class Rows:
             (self.values, others.values),
         ):
             for slot, array in theirs.items():
-                ours[slot][rows] = array  # type: ignore[index]
+                ours[slot][rows] = array
 
     def groups(self, variable: Variable) -> Ints:
         return variable.groups(self.label * (self.table != SUBJECTS), self.classes)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -24,8 +23,6 @@ from cohortsmith.study import SUBJECTS, Study
 
 ONE_FILE_ROWS = 5_000_000  # In all tables together. Past it, each table is a folder of parts.
 
-Item = TypeVar("Item")
-
 
 @dataclass(frozen=True)
 class Written:
@@ -34,7 +31,7 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Writer(Generic[Item]):
+class Writer[Item]:
     make: Callable[[Item], Shaped]
     """Some subjects' tables. A task, as `Workers` describes them."""
     finisher: Finisher
@@ -78,11 +75,11 @@ class Writer(Generic[Item]):
         return Written(Counter({name: len(rows) for name, rows in tables.items()}), shaped.repairs)
 
 
-def _make(writer: Writer[Item], item: Item) -> Shaped:
+def _make[Item](writer: Writer[Item], item: Item) -> Shaped:
     return writer.make(item)
 
 
-def _write_part(writer: Writer[Item], part: tuple[int, Item]) -> Written:
+def _write_part[Item](writer: Writer[Item], part: tuple[int, Item]) -> Written:
     return writer.write(writer.make(part[1]), part[0])
 
 

@@ -39,7 +39,7 @@ class Histories:
     def __len__(self) -> int:
         return len(self.subject)
 
-    def __getitem__(self, events: np.ndarray) -> "Histories":
+    def __getitem__(self, events: np.ndarray) -> Histories:
         classes = {slot: column[events] for slot, column in self.classes.items()}
         return Histories(self.subject[events], self.label[events], self.time[events], classes)
 
@@ -80,7 +80,7 @@ class Histories:
         again = (np.diff(series[order]) == 0) & (gaps > 0)
         return order[:-1][again], gaps[again]
 
-    def only(self, histories: Ints) -> "Histories":
+    def only(self, histories: Ints) -> Histories:
         return self[runs(self.starts[histories], self.lengths[histories])]
 
 

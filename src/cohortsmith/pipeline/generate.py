@@ -63,8 +63,8 @@ def generated(job: Job, request: Request, folder: UPath | None = None) -> Summar
     def put_in_place() -> Summary:
         rows = {name: written[0].rows[name] for name in (SUBJECTS, *study.events)}
         repairs = [[*key, count] for key, count in sorted(written[0].repairs.items()) if count]
-        for table in list(partial.iterdir()):
-            move(table, target / table.name)
+        for file in list(partial.iterdir()):
+            move(file, target / file.name)
         progress.note(
             f"{rows[SUBJECTS]:,} synthetic subjects, {sum(rows.values()):,} rows in all, are in {target}"
         )

@@ -39,7 +39,8 @@ def _visits(own: pa.Table, visits: pa.Table) -> Ints:
         return (
             database.sql(
                 f'SELECT coalesce(min(visits."{ROW}"), {NO_ROW}) AS visit FROM own LEFT JOIN visits '
-                f'ON own."{SUBJECT}" = visits."{SUBJECT}" AND {" AND ".join(same)} GROUP BY own."{ROW}" ORDER BY own."{ROW}"'
+                f'ON own."{SUBJECT}" = visits."{SUBJECT}" AND {" AND ".join(same)} '
+                f'GROUP BY own."{ROW}" ORDER BY own."{ROW}"'
             )
             .to_arrow_table()[0]
             .to_numpy()

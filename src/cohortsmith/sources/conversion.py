@@ -75,7 +75,7 @@ class TypedColumn:
         for marker in expected.missing:
             try:
                 self._markers = pa.concat_arrays([self._markers, pa.array([marker]).cast(self._markers.type)])
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            except pa.ArrowInvalid, pa.ArrowNotImplementedError:
                 continue  # "?" cannot occur among numbers.
 
     def _check(self, dtype: pa.DataType) -> None:

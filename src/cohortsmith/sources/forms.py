@@ -1,4 +1,4 @@
-"""Censored results and partial dates. Each is read as two columns, a value and its form, and written as one."""
+"""Censored results and partial dates: read as two columns, a value and its form, and written as one."""
 
 from collections.abc import Mapping
 from dataclasses import replace

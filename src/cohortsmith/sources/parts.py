@@ -76,7 +76,7 @@ class Source:
         schemas = [pa.schema([(name, portable(dtype))]) for dtype in types if dtype != pa.null()]
         try:
             return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
+        except pa.ArrowInvalid, pa.ArrowTypeError:
             cause = f'the files store "{name}" as {" and ".join(map(str, types))}. Save them with one type.'
             raise StudyError(self.key, cause) from None
 

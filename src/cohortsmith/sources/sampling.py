@@ -34,7 +34,9 @@ class Sample:
             share = rows // (len(parts) - place)
             for batch in self._source.batches(part, self.names):
                 kept = batch[:share]
-                yield pa.record_batch(list(map(cast, kept.columns, self._schema.types)), self._schema)
+                yield pa.record_batch(
+                    list(map(cast, kept.columns, self._schema.types, strict=True)), self._schema
+                )
                 share, rows = share - len(kept), rows - len(kept)
                 if len(kept) < len(batch):
                     self.is_whole = False

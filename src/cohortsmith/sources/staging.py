@@ -142,7 +142,9 @@ class _Table:
             chosen = chosen or choices
             self.was_steady &= choices == chosen
             if self.was_steady:
-                yield pa.record_batch(list(map(cast, arrays, self.staged.types)), schema=self.staged)
+                yield pa.record_batch(
+                    list(map(cast, arrays, self.staged.types, strict=True)), schema=self.staged
+                )
         for column in self.columns:
             column.settle()
         self.was_steady &= chosen in (None, [column.choice for column in self.columns])

@@ -71,7 +71,8 @@ def _check_events(study: Study, name: str) -> None:
             if other is not table and (other.time or not other.parent)
         ]
         if study.subjects.ends or any(table.order or other.order or other.time for other in others):
-            cause = f"rows with {'only an `order`' if table.order else 'no time'} cannot be placed among other tables' events."
+            lack = "only an `order`" if table.order else "no time"
+            cause = f"rows with {lack} cannot be placed among other tables' events."
             raise StudyError(key, f"{cause} Give this table a `time` or a `parent`.")
     for column in table.key or ():
         if column not in study.roles(name):

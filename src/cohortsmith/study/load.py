@@ -52,7 +52,7 @@ class _Loader(yaml.SafeLoader):
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         try:
             return super().construct_object(node, deep)
-        except (ValueError, LookupError, AttributeError):  # Such as 2021-02-30, which YAML takes for a date.
+        except ValueError, LookupError, AttributeError:  # Such as 2021-02-30, which YAML takes for a date.
             kind = node.tag.rpartition(":")[2]
             cause = f"this is written like a YAML {kind}, but is not a valid one. Quote it if it is text."
             raise StudyError(f"line {node.start_mark.line + 1}", cause) from None

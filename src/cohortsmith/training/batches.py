@@ -26,7 +26,7 @@ class Batch:
     """Lazy, so that a resumed run can skip ahead quickly."""
     windows: Ints
 
-    def part(self, index: int, count: int) -> "Batch":
+    def part(self, index: int, count: int) -> Batch:
         return replace(self, windows=self.windows[index::count])
 
 

@@ -84,6 +84,6 @@ def untrained_generator(study: Study, prepared: Prepared, workers: Workers) -> t
     ), corpus
 
 
-def _tell(check: "ValidationPoint") -> None:
+def _tell(check: ValidationPoint) -> None:
     """A worker has no terminal to draw a bar on, and Ray passes on what it prints."""
     progress.note(f"step {check.step:,}: validation loss {check.validation:.3f}")

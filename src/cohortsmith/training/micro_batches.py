@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 
 from cohortsmith.model.sequence.network import threads
 from cohortsmith.training.batches import Batch
 
-Result = TypeVar("Result")
 LEAST_TO_SHARE, EVENTS_EACH, MOST_PARTS = 2000, 1000, 8
 CELLS_A_THREAD = 200_000  # A part's events times the network's width. Past it, torch's threads help too.
 
@@ -29,7 +27,7 @@ class MicroBatches:
         for part, noise in enumerate(self.noises):
             noise.manual_seed(hash((*key, part)))
 
-    def map(self, task: Callable[[Batch, torch.Generator], Result], batch: Batch) -> list[Result]:
+    def map[Result](self, task: Callable[[Batch, torch.Generator], Result], batch: Batch) -> list[Result]:
         """The task's result on each part of the batch that has events."""
 
         def run(part: Batch, noise: torch.Generator) -> Result:

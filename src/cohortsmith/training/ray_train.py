@@ -32,7 +32,7 @@ RESTARTS = 5
 MINUTES_TO_START = 20  # Long enough for an autoscaler to bring up GPU nodes.
 
 
-def run_group(
+def run_group[Result](
     work: Callable[[ProcessGroup], Result], scaling: ScalingConfig, checkpoint: UPath | None = None
 ) -> Result:
     """Rank 0's result, which may hold no tensors. If a worker is lost, all restart from `checkpoint`."""
@@ -66,7 +66,7 @@ def run_group(
 class _Member(SingleProcess):
     """Checkpoints are those of a run on one machine, so either can go on from the other's."""
 
-    backend: "Ddp | Horovod"
+    backend: Ddp | Horovod
 
     def sum_(self, tensor: torch.Tensor) -> None:
         self.backend.sum_(tensor)
@@ -83,7 +83,7 @@ class _Trainer(DataParallelTrainer):
         return [callback for callback in callbacks if not isinstance(callback, PlacementGroupCleanerCallback)]
 
 
-def _backend(name: str) -> "Ddp | Horovod":
+def _backend(name: str) -> Ddp | Horovod:
     if name == "ddp":
         return Ddp()
     from cohortsmith.training.horovod import Horovod
@@ -98,8 +98,8 @@ def _cores_each(scaling: ScalingConfig) -> int:
     return next((each for each in choices if sum(node // each for node in nodes) >= scaling.size), 1)
 
 
-def _on_worker(
-    work: Callable[[ProcessGroup], Result], backend: "Ddp | Horovod", checkpoint: UPath | None
+def _on_worker[Result](
+    work: Callable[[ProcessGroup], Result], backend: Ddp | Horovod, checkpoint: UPath | None
 ) -> Result:
     context, device = train.get_context(), get_device()
     if device.type == "cuda":

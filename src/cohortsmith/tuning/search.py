@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import optuna
 from optuna.distributions import BaseDistribution
@@ -43,7 +43,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Search(Generic[Shared]):
+class Search[Shared]:
     objective: Callable[[Shared, Settings, Report], float]
     shared: Shared
     space: Mapping[str, BaseDistribution]

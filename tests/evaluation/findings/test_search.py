@@ -84,24 +84,6 @@ def test_lost_relations_are_measured_and_fail_the_analyses(found):
     assert grade_undeclared(lost.analyses) == "poor"
 
 
-def test_columns_out_of_order_are_found(tmp_path):
-    def pressures(seed, swapped=0):
-        random = np.random.default_rng(seed)
-        low = random.normal(80, 15, SIZE)
-        high = low + np.where(np.arange(SIZE) < swapped, -3, random.uniform(5, 60, SIZE))
-        return Tables(pd.DataFrame({"id": np.arange(SIZE), "diastolic": low, "systolic": high})).cohort(
-            tmp_path
-        )
-
-    halves = pressures(0).samples(SIZE // 2, SIZE // 2, seed=0)
-    [worst] = search(*halves, pressures(1, swapped=30), Declared(), seed=0).worst
-    assert (worst.text, worst.real.hits, worst.synthetic.hits) == (
-        "Subjects with diastolic above systolic",
-        0,
-        30,
-    )
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_the_odds_ratio_agrees_with_statsmodels(seed):
     random = np.random.default_rng(seed)

@@ -51,7 +51,8 @@ def search(reference: Cohort, control: Cohort, synthetic: Cohort, declared: Decl
         *rule_tables(samples, declared.visits, declared.rulebook),
     ]
     found = [
-        findings_in(table, FALSE_FINDINGS / len(tables), sizes @ sizes / sizes.sum()) for table in tables
+        findings_in(table, FALSE_FINDINGS / len(tables), float(sizes @ sizes / sizes.sum()))
+        for table in tables
     ]
     worst = [finding for findings, _ in found for finding in findings]
     return Findings(

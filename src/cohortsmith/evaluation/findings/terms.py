@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +20,6 @@ from cohortsmith.study import SUBJECTS
 LEAST_HOLDERS = 20
 MOST_TRAITS, MOST_CODES, MOST_MEASURES = 1200, 1000, 150
 BANDS = 5
-
-Term = TypeVar("Term")
 
 
 @dataclass(frozen=True)
@@ -123,7 +121,7 @@ def on_weekend(seconds: Floats) -> np.ndarray:
     return (seconds // DAY + 3) % 7 >= 5  # 1 January 1970 was a Thursday.
 
 
-def _commonest(found: Iterator[tuple[int, Term]], most: int) -> list[Term]:
+def _commonest[Term](found: Iterator[tuple[int, Term]], most: int) -> list[Term]:
     return [term for _, term in sorted(found, key=lambda pair: -pair[0])[:most]]
 
 

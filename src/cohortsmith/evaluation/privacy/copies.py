@@ -134,7 +134,7 @@ def _telling(rarity: Floats, paired: Flags, size: float) -> tuple[Flags, float, 
     """
     everyone = fitted = np.ones(len(paired), dtype=bool)
     if paired.sum() < ENOUGH_PAIRED:
-        return everyone, paired.sum(), paired.sum() / 2
+        return everyone, float(paired.sum()), paired.sum() / 2
     design = np.column_stack([everyone, (rarity - rarity.mean(axis=0)) / (rarity.std(axis=0) + 1e-9)])
     for _ in range(2):  # The second time on the rarer records alone, since the trend may bend.
         weights, covariance = _logistic(design[fitted], paired[fitted])

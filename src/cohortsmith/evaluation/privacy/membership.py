@@ -75,7 +75,7 @@ def by_partition(trial: Trial) -> Figure:
     value = float(_worst_gain(counts[0], counts[1], share))
     low, high = np.quantile(_worst_gain(resampled[0], resampled[1], share), [0.05, 0.95])
     pooled = counts[0] + counts[1]
-    relabelled = random.multivariate_hypergeometric(pooled, member.sum(), 10 * RESAMPLES - 1)
+    relabelled = random.multivariate_hypergeometric(pooled, int(member.sum()), 10 * RESAMPLES - 1)
     as_large = (_worst_gain(relabelled, pooled - relabelled, share) >= value - 1e-12).sum()
     p_value = float(as_large + 1) / (10 * RESAMPLES)
     return Figure(value, min(float(low), value), max(float(high), value), p_value, PARTITION_MARGIN)

@@ -35,7 +35,7 @@ class Index:
     """With half the squared length as a last column, so that one product ranks every distance."""
 
     @classmethod
-    def of(cls, records: Records) -> "Index":
+    def of(cls, records: Records) -> Index:
         digests, first, counts = np.unique(records.digest, return_index=True, return_counts=True)
         points = records.points[first]
         return cls(digests, counts, np.column_stack([points, np.einsum("ij,ij->i", points, points) / 2]))

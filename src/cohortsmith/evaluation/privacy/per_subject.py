@@ -1,18 +1,16 @@
 """SQL aggregates as a matrix with a row for each subject."""
 
-from typing import TypeVar
-
 import numpy as np
 from numpy.typing import NDArray
 
 from cohortsmith.evaluation.cohort import Cohort
 
-Number = TypeVar("Number", bound=np.number)
-
 AGGREGATES_A_PASS = 48  # Bounds the memory of a wide study's GROUP BY.
 
 
-def per_subject(cohort: Cohort, view: str, aggregates: list[str], dtype: type[Number]) -> NDArray[Number]:
+def per_subject[Number: np.number](
+    cohort: Cohort, view: str, aggregates: list[str], dtype: type[Number]
+) -> NDArray[Number]:
     """Rows follow `cohort.subjects`. A subject with no value has NaN, or 0 in a matrix of integers."""
     absent = np.nan if issubclass(dtype, np.floating) else 0
     matrix = np.full((len(cohort), len(aggregates)), absent, dtype=dtype)

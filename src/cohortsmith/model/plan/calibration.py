@@ -101,7 +101,7 @@ def _bases(column: Observed, powers: int) -> list[Array]:
     counts = np.bincount(column.bins, minlength=column.bin_count)
     if column.score is None:
         return [np.eye(len(counts))[counts > 0]]
-    middle = (np.cumsum(counts[1:]) - counts[1:] / 2) / max(counts[1:].sum(), 1)
+    middle = (np.cumsum(counts[1:]) - counts[1:] / 2) / max(int(counts[1:].sum()), 1)
     normal = np.append(0, ndtri(np.clip(middle, 1e-3, 1 - 1e-3)))
     scores = [(normal**power - normal**power @ counts / counts.sum())[None] for power in range(1, powers + 1)]
     levels = np.eye(column.pooling.max() + 1)[:, column.pooling]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cohortsmith.columns.arrays import Floats, Ints
+from cohortsmith.columns.arrays import Floats, Ints, at
 
 # Steps of a plan that are not columns. No slot has these names.
 ENDING = "the ending"
@@ -51,7 +51,7 @@ class Plans:
     values: dict[str, Floats]
 
     @classmethod
-    def joined(cls, parts: Sequence["Plans"]) -> "Plans":
+    def joined(cls, parts: Sequence[Plans]) -> Plans:
         def together(name: str) -> dict[str, Any]:
             return {
                 slot: np.concatenate([getattr(part, name)[slot] for part in parts])
@@ -60,21 +60,17 @@ class Plans:
 
         return cls(sum(part.count for part in parts), *map(together, ("classes", "modelled", "values")))
 
-    def __getitem__(self, rows: np.ndarray) -> "Plans":
-        parts = (
-            {slot: array[rows] for slot, array in part.items()}
-            for part in (self.classes, self.modelled, self.values)
-        )
+    def __getitem__(self, rows: np.ndarray) -> Plans:
+        parts = at(self.classes, rows), at(self.modelled, rows), at(self.values, rows)
         return Plans(len(np.arange(self.count)[rows]), *parts)
 
-    def only(self, slots: Sequence[str]) -> "Plans":
-        parts = (
-            {slot: part[slot] for slot in slots if slot in part}
-            for part in (self.classes, self.modelled, self.values)
-        )
-        return Plans(self.count, *parts)
+    def only(self, slots: Sequence[str]) -> Plans:
+        def own[Array](part: dict[str, Array]) -> dict[str, Array]:
+            return {slot: part[slot] for slot in slots if slot in part}
 
-    def put(self, rows: Ints, others: "Plans") -> None:
+        return Plans(self.count, own(self.classes), own(self.modelled), own(self.values))
+
+    def put(self, rows: Ints, others: Plans) -> None:
         for name in ("classes", "modelled", "values"):
             for slot, array in getattr(others, name).items():
                 getattr(self, name)[slot][rows] = array

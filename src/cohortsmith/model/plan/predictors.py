@@ -32,7 +32,7 @@ class Observed:
     anchor: bool = False
     """Whether these are another number's values, in the target's classes."""
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Observed":
+    def __getitem__(self, rows: np.ndarray | slice) -> Observed:
         return replace(
             self, classes=self.classes[rows], score=None if self.score is None else self.score[rows]
         )

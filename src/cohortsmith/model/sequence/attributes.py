@@ -84,7 +84,7 @@ class Attribute(BaseModel, frozen=True):
         return np.pad(ndtri(middle), ((0, 0), (1, 0))).astype(np.float32)
 
     @classmethod
-    def from_cells(cls, digit: Digit, cells: "_Cells", tokens: Tokens) -> Self:
+    def from_cells(cls, digit: Digit, cells: _Cells, tokens: Tokens) -> Self:
         keys, group = np.unique(cells.keys // digit.size, return_inverse=True)
         classes, shape = cells.keys % digit.size, (len(keys), digit.size)
         counts = crossed(group, classes, shape, cells.rows).astype(np.float32)

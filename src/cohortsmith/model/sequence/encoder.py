@@ -46,7 +46,7 @@ class Inputs(NamedTuple):
     fresh: np.ndarray
     """Whether the step begins a window."""
 
-    def take(self, rows: np.ndarray) -> "Inputs":
+    def take(self, rows: np.ndarray) -> Inputs:
         return Inputs(*(each[rows] for each in self))
 
 
@@ -56,7 +56,7 @@ class Events(NamedTuple):
     groups: Ints
     digits: Ints
 
-    def at(self, events: Ints) -> "Events":
+    def at(self, events: Ints) -> Events:
         """Event -1 is in no group."""
         groups = np.where(events[..., None] < 0, -1, self.groups.take(events, axis=0))
         return Events(groups, self.digits.take(events, axis=0).astype(np.int64))

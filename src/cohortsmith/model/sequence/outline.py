@@ -43,7 +43,7 @@ class Outline(NamedTuple):
     endings: Ints
     """[subjects, 2]: the places of the first and last closing label among all such; negative for none."""
 
-    def take(self, rows: np.ndarray) -> "Outline":
+    def take(self, rows: np.ndarray) -> Outline:
         return Outline(*(each[rows] for each in self))
 
     @property

@@ -41,7 +41,7 @@ class Changes(NamedTuple):
     floor: Ints
 
     @classmethod
-    def of(cls, changes: csr_array, fresh: np.ndarray, floor: Ints) -> "Changes":
+    def of(cls, changes: csr_array, fresh: np.ndarray, floor: Ints) -> Changes:
         return cls(
             changes.indptr.astype(np.int32), changes.indices.astype(np.int32), changes.data, fresh, floor
         )

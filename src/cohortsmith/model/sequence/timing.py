@@ -40,7 +40,7 @@ class TimeWindow(NamedTuple):
         index = np.where(self.now < 0, 0, np.inf)
         return np.minimum(np.column_stack([index, self.due, self.last]), self.last[:, None])
 
-    def take(self, rows: np.ndarray | tuple[slice, None]) -> "TimeWindow":
+    def take(self, rows: np.ndarray | tuple[slice, None]) -> TimeWindow:
         return TimeWindow._make(each[rows] for each in self)
 
 

@@ -16,6 +16,7 @@ EXPECTED = 12  # People in a cell by chance. It is then empty once in 160,000 ti
 OF_CHANCE = 0.005  # Stricter than for other rules, since a man can have breast cancer.
 MOST_LEVELS, MOST_CELLS = 300, 12_000
 SHARP, AGE_STEP = 4, 5
+SIDES = {1: "under", -1: "over"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +75,8 @@ class _Levels:
                 [words[level] for level in levels]
             )
         values = sorted((term.value_of(level) for level in levels), key=str)
-        return (
-            f"coalesce({term.sql} IN ({', '.join(map(literal, values))}), {term.sql} IS NULL AND {0 in levels})",
-            listed(values),
-        )
+        test = f"{term.sql} IN ({', '.join(map(literal, values))})"
+        return f"coalesce({test}, {term.sql} IS NULL AND {0 in levels})", listed(values)
 
 
 def exclusions(view: View, settled: set[frozenset[str]]) -> Iterator[Rule]:
@@ -213,7 +212,7 @@ def _thresholds(view: View, kinds: _Levels, number: Term, values: Floats, text: 
         f"NOT ({test} AND {text} {'<' if sign > 0 else '>'} {cut:.12g})" for (test, _), sign, cut in clauses
     ]
     words = [
-        f"{kinds.term.words} is never {levels} where {number.words} is {'under' if sign > 0 else 'over'} {cut:.12g}"
+        f"{kinds.term.words} is never {levels} where {number.words} is {SIDES[sign]} {cut:.12g}"
         for (_, levels), sign, cut in clauses
     ]
     return _rule(view, f"{kinds.term.words} by level of {number.words}", conditions, words)

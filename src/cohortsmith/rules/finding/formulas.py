@@ -19,7 +19,7 @@ from cohortsmith.study import SUBJECTS
 Proposals = Iterator[tuple[Term, list[str]]]
 
 SCREENED_ROWS = 2_000
-MOST_DATES, MOST_LEVELS, NEAR_LIMITS = 12, 12, 6
+MOST_DATES, MOST_LEVELS, NEAR_LIMITS = 8, 12, 6
 DURATIONS = [
     *(f"date_sub('{unit}', {{0}}, {{1}})" for unit in ("year", "month", "week", "day", "hour", "minute")),
     *(f"date_diff('{unit}', {{0}}, {{1}})" for unit in ("year", "month", "day")),
@@ -92,18 +92,13 @@ def flags(view: View) -> Proposals:
                 and view.people(flag.classes == level) >= view.enough
             ):
                 left.remove(level)
-                cases.append(
-                    f"WHEN {value.sql} {'>' if strict else '>='} {limit.sql} THEN {literal(flag.value_of(level))}"
-                )
+                test = f"{value.sql} {'>' if strict else '>='} {limit.sql}"
+                cases.append(f"WHEN {test} THEN {literal(flag.value_of(level))}")
                 known.append(f"{value.sql} - {limit.sql} IS NOT NULL")
         usual = max(left, key=lambda level: np.count_nonzero(flag.classes == level))
         if cases and view.people(flag.classes == usual) >= view.enough:
-            yield (
-                flag,
-                [
-                    f"CASE {' '.join(cases)} WHEN {' OR '.join(known)} THEN {literal(flag.value_of(usual))} END"
-                ],
-            )
+            cases.append(f"WHEN {' OR '.join(known)} THEN {literal(flag.value_of(usual))}")
+            yield flag, [f"CASE {' '.join(cases)} END"]
 
 
 def totals(view: View) -> Proposals:
@@ -209,7 +204,7 @@ def _agree(values: Floats, others: Floats, step: float = 0) -> bool:
     """Nearly always, where both are known."""
     errors = np.abs(values[: 10 * SCREENED_ROWS] - others[: 10 * SCREENED_ROWS])
     known = np.count_nonzero(errors >= 0)
-    return known > 0 and np.count_nonzero(errors > 0.6 * step) <= 2 * DIRT * known
+    return bool(known and np.count_nonzero(errors > 0.6 * step) <= 2 * DIRT * known)
 
 
 def _correlation(values: Floats, others: Floats | Ints) -> float:

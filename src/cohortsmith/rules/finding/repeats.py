@@ -51,7 +51,8 @@ def _unique(view: View, term: Term, partitions: Ints, owner: str, column: str) -
     repeated, by_chance = (
         _repeated(partitions, classes) for classes in (term.classes, term.classes[view.shuffle])
     )
-    first = f"{term.sql} IS NULL OR row_number() OVER (PARTITION BY {quoted(column)}, {term.sql} ORDER BY {quoted(ROW)}) = 1"
+    window = f"PARTITION BY {quoted(column)}, {term.sql} ORDER BY {quoted(ROW)}"
+    first = f"{term.sql} IS NULL OR row_number() OVER ({window}) = 1"
     name = f"{term.words} once for a {owner}"
     if view.bears_out(repeated, by_chance, term.classes > 0, DIRT):
         return view.rule(name, first, f"no {term.words} occurs twice for a {owner}")

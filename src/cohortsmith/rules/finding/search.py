@@ -12,9 +12,11 @@ from cohortsmith.columns.typed import to_doubles
 from cohortsmith.errors import StudyError
 from cohortsmith.rules.finding import arithmetic, exclusions, formulas, orders, repeats
 from cohortsmith.rules.finding.terms import DIRT, Term, View
+from cohortsmith.rules.parsing import reads, reads_itself
 from cohortsmith.rules.rulebook import Rule, Rulebook
 from cohortsmith.rules.scope import Scope
-from cohortsmith.study import Study
+from cohortsmith.study import SUBJECTS, Study
+from cohortsmith.study.tables import FORM
 
 # The plainest explanation of a column is tried first.
 FORMULAS = (

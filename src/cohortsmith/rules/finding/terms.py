@@ -100,12 +100,12 @@ class Term:
     def value_of(self, level: int) -> Any:
         return self._coded.dictionary[level - 1].as_py() if level else None
 
-    def at(self, rows: Ints, qualifier: str) -> "Term":
+    def at(self, rows: Ints, qualifier: str) -> Term:
         return replace(
             self, values=self.values.take(pa.array(rows, mask=rows == NO_ROW)), qualifier=qualifier
         )
 
-    def beside(self, other: "Term") -> tuple[Floats, str]:
+    def beside(self, other: Term) -> tuple[Floats, str]:
         """Its numbers and SQL, by the day if the other has no more than that."""
         by_day = other.is_day and not self.is_day
         return (self.numbers // DAY * DAY, f"{self.sql}::DATE") if by_day else (self.numbers, self.sql)
@@ -124,14 +124,14 @@ class View:
     """Its ancestors' columns, at its own rows."""
 
     @classmethod
-    def of(cls, scope: Scope, name: str, subject_bits: int) -> "View":
+    def of(cls, scope: Scope, name: str, subject_bits: int) -> View:
         above = []
         for table in scope.study.ancestors(name):
             rows = scope.rows_above(name, table)
             above += [term.at(rows, table) for term in terms_of(scope, table)[:MOST_ABOVE]]
         return cls(scope, name, scope.tables[name].subject >> subject_bits, terms_of(scope, name), above)
 
-    def only(self, wanted: Callable[[Term], bool]) -> "View":
+    def only(self, wanted: Callable[[Term], bool]) -> View:
         return replace(self, own=list(filter(wanted, self.own)), above=list(filter(wanted, self.above)))
 
     @cached_property
@@ -202,7 +202,7 @@ class View:
     ) -> bool:
         """Whether hardly any rows break a rule, where many people's would if it were none."""
         allowed = min(DIRT * np.count_nonzero(known), of_chance * np.count_nonzero(by_chance))
-        return np.count_nonzero(broken) <= allowed and self.people(by_chance) >= self.enough
+        return bool(np.count_nonzero(broken) <= allowed) and self.people(by_chance) >= self.enough
 
     def rule(self, name: str, condition: str, words: str) -> Rule:
         return Rule(self.name, "_".join(names.words_of(name)) or name, condition, words)

@@ -43,7 +43,7 @@ class Bootstraps:
         chance = np.mean(gaps**2) / 2 if gaps.count() else 0
         # A test set is a share 1/e of the rows, so it varies with e - 1 times a whole sample's variance.
         inflation = np.e - 1 if figure.startswith(("accuracy", "importance")) else 1
-        return float(np.sqrt(max(variance - chance, 0) / inflation + variance / len(values)))
+        return float(np.sqrt(np.maximum(variance - chance, 0) / inflation + variance / len(values)))
 
     def stated(self, sample: Sample) -> Sample:
         if sample.problem or self.measure("accuracy", 0):
