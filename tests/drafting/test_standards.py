@@ -2,6 +2,7 @@
 
 import json
 
+import duckdb
 import meds
 import pandas as pd
 import pyarrow as pa
@@ -22,9 +23,46 @@ def synthesize(folder):
     return generated(study)
 
 
-def test_an_omop_release_keeps_the_rules_of_the_cdm(tmp_path):
-    source = extracts.omop(tmp_path / "in")
-    made = {file.stem: pd.read_csv(file) for file in (synthesize(tmp_path) / "omop").iterdir()}
+# Under DataQualityDashboard's names: rows that each check would count as violations.
+EVENTS = """(SELECT person_id, visit_start_date AS day FROM visit_occurrence
+    UNION ALL SELECT person_id, condition_start_date FROM condition_occurrence
+    UNION ALL SELECT person_id, measurement_date FROM measurement)"""
+VIOLATIONS = {
+    "plausibleAfterBirth": f"{EVENTS} JOIN person USING (person_id) WHERE day < birth_datetime::DATE",
+    "plausibleBeforeDeath": f"{EVENTS} JOIN death USING (person_id) WHERE day > death_date",
+    "plausibleStartBeforeEnd": "visit_occurrence WHERE visit_start_date > visit_end_date",
+    "plausibleValueHigh": "person WHERE month_of_birth > 12 OR day_of_birth > 31",
+    "isRequired": "visit_occurrence WHERE visit_end_date IS NULL OR visit_concept_id IS NULL",
+    "isPrimaryKey": "death QUALIFY count(*) OVER (PARTITION BY person_id) > 1",
+    "isForeignKey": f"{EVENTS} ANTI JOIN person USING (person_id)",
+    "withinVisitDates": """condition_occurrence JOIN visit_occurrence USING (visit_occurrence_id)
+        WHERE condition_start_date NOT BETWEEN visit_start_date - 7 AND visit_end_date + 7""",
+    "cdmTable": "(SELECT count(*) AS rows FROM cdm_source) WHERE rows <> 1",
+    "death closes the period": """death JOIN observation_period USING (person_id)
+        WHERE death_date <> observation_period_end_date OR death_date <> death_datetime::DATE""",
+    "one birth date": """person
+        WHERE make_date(year_of_birth, month_of_birth, day_of_birth) <> birth_datetime::DATE""",
+    "dates and times agree": "measurement WHERE measurement_date + measurement_time <> measurement_datetime",
+}
+
+
+@pytest.fixture(scope="module")
+def cdm(tmp_path_factory):
+    source = extracts.omop(tmp_path_factory.mktemp("omop") / "in")
+    return source, synthesize(source.parent) / "omop"
+
+
+@pytest.mark.parametrize("check", VIOLATIONS)
+def test_an_omop_release_is_plausible_and_conformant(cdm, check):
+    database = duckdb.connect()
+    for file in cdm[1].iterdir():
+        database.read_csv(str(file)).create_view(file.stem)
+    assert database.sql("SELECT count(*) FROM death").fetchone()[0] > 30
+    assert not database.sql(f"FROM {VIOLATIONS[check]}").fetchall()
+
+
+def test_an_omop_release_keeps_the_rules_of_the_cdm(cdm):
+    source, made = cdm[0], {file.stem: pd.read_csv(file) for file in cdm[1].iterdir()}
     for file in source.iterdir():
         assert list(made[file.stem.lower()]) == list(pd.read_csv(file))
     person, visits, conditions = made["person"], made["visit_occurrence"], made["condition_occurrence"]

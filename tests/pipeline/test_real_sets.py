@@ -10,14 +10,10 @@ from cohortsmith.storage.run_folder import RunFolder
 from cohortsmith.study.sources import Files
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "subjects"),
-    [
-        ("ontario", 90_670),
-        ("desynpuf", 500),
-        ("nafld", 17_549),
-        pytest.param("mimic4", 100, marks=pytest.mark.slow),
-    ],
+    [("ontario", 90_670), ("desynpuf", 500), ("nafld", 17_549), ("mimic4", 100)],
 )
 def test_an_example_study_gives_tables_of_its_sources_shape(tmp_path, name, subjects):
     study = cohortsmith.load_study(ROOT / f"conf/studies/{name}.yaml", raw_data())

@@ -74,6 +74,8 @@ def omop(folder: Path, people: int = 150) -> Path:
             "person_id": ids,
             "gender_concept_id": rng.choice([8507, 8532], people),
             "year_of_birth": born.dt.year,
+            "month_of_birth": born.dt.month,
+            "day_of_birth": born.dt.day,
             "birth_datetime": born.dt.strftime("%F %T"),
             "race_concept_id": 0,
             "ethnicity_concept_id": 0,
@@ -104,6 +106,24 @@ def omop(folder: Path, people: int = 150) -> Path:
             "condition_type_concept_id": 32817,
             "visit_occurrence_id": np.arange(count) + count * rng.integers(2, size=count),
         },
+    }
+    dead = np.arange(1, people, 3)
+    tables["DEATH"] = {
+        "person_id": ids[dead],
+        "death_date": starts[dead] + pd.Timedelta(days=1000),
+        "death_datetime": (starts[dead] + pd.Timedelta(days=1000)).dt.strftime("%F %T"),
+        "death_type_concept_id": 32817,
+    }
+    clock = pd.to_timedelta(rng.integers(8 * 60, 18 * 60, count), "min")
+    tables["MEASUREMENT"] = {
+        "measurement_id": np.arange(count),
+        "person_id": ids[who],
+        "measurement_concept_id": 3004249,
+        "measurement_date": day,
+        "measurement_datetime": day + clock,
+        "measurement_time": (day + clock).dt.strftime("%T"),
+        "measurement_type_concept_id": 32817,
+        "value_as_number": rng.normal(130, 15, count).round(),
     }
     folder.mkdir(parents=True, exist_ok=True)
     for name, columns in tables.items():
