@@ -18,7 +18,8 @@ test: setup
 	$(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadfile
 
 test-slow: setup
-	$(BIN)/pytest -m slow --ignore tests/cluster
+	COHORTSMITH_SAS7BDAT=$(abspath $(wildcard .haven/lib/R/library/haven/examples/iris.sas7bdat)) \
+		$(BIN)/pytest -m slow --ignore tests/cluster --numprocesses 2 --dist loadfile
 
 test-install: setup
 	VENV=$(VENV) .ci/installs

@@ -20,15 +20,20 @@ if TYPE_CHECKING:
     from cohortsmith.pipeline.run import run as run
     from cohortsmith.pipeline.runtime import Runtime as Runtime
     from cohortsmith.pipeline.split import split as split
+    from cohortsmith.pipeline.synthesize import Synthesis as Synthesis
+    from cohortsmith.pipeline.synthesize import synthesize as synthesize
     from cohortsmith.pipeline.train import train as train
     from cohortsmith.pipeline.tune import tune as tune
     from cohortsmith.simulation import simulate as simulate
+    from cohortsmith.study import Study as Study
     from cohortsmith.study import load_study as load_study
 
 _HOMES = {
     "CohortsmithError": "errors",
     "PrivacyError": "errors",
     "Runtime": "pipeline.runtime",
+    "Study": "study",
+    "Synthesis": "pipeline.synthesize",
     "check": "pipeline.check",
     "demo": "pipeline.demo",
     "evaluate": "pipeline.evaluate",
@@ -41,6 +46,7 @@ _HOMES = {
     "run": "pipeline.run",
     "simulate": "simulation",
     "split": "pipeline.split",
+    "synthesize": "pipeline.synthesize",
     "train": "pipeline.train",
     "tune": "pipeline.tune",
 }

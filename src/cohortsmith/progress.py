@@ -3,12 +3,9 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
-T = TypeVar("T")
 
 # Markup is off so that users' names print as they are.
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)

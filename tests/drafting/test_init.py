@@ -66,7 +66,7 @@ def test_repeat_patients_without_dates_are_histories(tmp_path):
     _, study = draft_of(tmp_path, admissions=rows | {"time_in_hospital": RNG.poisson(4, 600)})
     assert (study["subjects"]["id"], study["subjects"]["order"]) == ("patient_nbr", "encounter_id")
     assert list(study["subjects"]["columns"]) == ["sex"]
-    assert study["events"]["admissions"]["columns"]["sex"] == {"derive": 'subjects."sex"'}
+    assert study["events"]["admissions"]["columns"]["sex"] == {"derive": "subjects.sex"}
 
 
 def test_the_person_is_the_subject_even_when_tables_link_by_visit(tmp_path):

@@ -57,7 +57,7 @@ def test_an_omop_release_is_plausible_and_conformant(cdm, check):
     database = duckdb.connect()
     for file in cdm[1].iterdir():
         database.read_csv(str(file)).create_view(file.stem)
-    assert database.sql("SELECT count(*) FROM death").fetchone()[0] > 30
+    assert database.sql("SELECT count(*) FROM death").fetchall()[0][0] > 30
     assert not database.sql(f"FROM {VIOLATIONS[check]}").fetchall()
 
 

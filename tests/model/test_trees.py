@@ -126,7 +126,7 @@ def test_a_unique_record_comes_back_hardly_more_often_for_having_been_trained_on
     rng, shape = np.random.default_rng(3), (8, 6, 5, 30)
     chances = rng.gamma(0.6, size=np.prod(shape))  # Every combination has a rate of its own to learn.
     found = []
-    for _ in range(3):
+    for _ in range(8):
         trained, unseen = rng.choice(len(chances), (2, 12_000), p=chances / chances.sum())
         drawn = redrawn(**dict(zip("abcd", np.unravel_index(trained, shape), strict=True)))
         drawn = np.ravel_multi_index(list(drawn.values()), shape)

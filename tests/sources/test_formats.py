@@ -40,11 +40,13 @@ def staged(path, scratch, kinds):
 @pytest.mark.parametrize("rows", [3, 0])
 def test_what_is_written_reads_back_equal(tmp_path, format, rows):
     file = UPath(tmp_path) / f"t.{format}"
-    write(TABLE[:rows], file, format)
-    result, found = staged(file, tmp_path, {name: KINDS.get(name, "number") for name in TABLE.column_names})
-    assert (result.format, result.rows, found.column_names) == (format, rows, TABLE.column_names)
+    # These files have one kind of time, for both the hour of the day and time elapsed.
+    table = TABLE.drop_columns("clock") if format in ("dta", "sav", "xpt") else TABLE
+    write(table[:rows], file, format)
+    result, found = staged(file, tmp_path, {name: KINDS.get(name, "number") for name in table.column_names})
+    assert (result.format, result.rows, found.column_names) == (format, rows, table.column_names)
     if rows:
-        assert [dtype.id for dtype in result.schema.types] == [dtype.id for dtype in TABLE.schema.types]
+        assert [dtype.id for dtype in result.schema.types] == [dtype.id for dtype in table.schema.types]
         for field in result.schema:
             assert (
                 cast(found[field.name].combine_chunks(), field.type).to_pylist()

@@ -26,7 +26,11 @@ def loaded(tmp_path, text, **options):
         ("subjects: {source: p.csv, columns: {age: numbr}}", "subjects.columns.age", "give a type"),
         ("subjects: {source: p.csv, columns: {dx: code}}", "subjects.columns.dx", "`system`"),
         ("subjects: {source: '${NOWHERE}/p.csv', columns: {a: number}}", "subjects.source.path", "NOWHERE"),
-        (SUBJECTS + "events: {labs: {source: l.csv}}", "events.labs", "give `time`"),
+        (
+            SUBJECTS + "events: {labs: {source: l.csv}, a: {source: a.csv, time: t}}",
+            "events.labs",
+            "a `time`",
+        ),
         (SUBJECTS + "events: {a: {source: a.csv, parent: b}}", "events.a.parent", 'no event table "b"'),
         (SUBJECTS + "events: {../a: {source: a.csv, time: t}}", "events.../a", "only letters"),
         (

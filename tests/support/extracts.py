@@ -128,7 +128,7 @@ def omop(folder: Path, people: int = 150) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for name, columns in tables.items():
         pd.DataFrame(columns).to_csv(folder / f"{name}.csv", index=False)
-    (folder / "DEATH.csv").write_text("person_id,death_date,death_type_concept_id\n")
+    (folder / "SPECIMEN.csv").write_text("specimen_id,person_id,specimen_date\n")
     return folder
 
 

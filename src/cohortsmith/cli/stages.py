@@ -1,5 +1,6 @@
 """The commands that make synthetic tables."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -37,7 +38,9 @@ def train(study: StudyFile, out: Out = "run", data: Data = None, *, runtime: coh
 
 
 def generate(
-    study: StudyFile,
+    study: Annotated[
+        Path | None, typer.Argument(metavar="[STUDY]", help="The study file. A trained run needs none.")
+    ] = None,
     out: Out = "run",
     data: Data = None,
     subjects: Subjects = None,
@@ -52,7 +55,7 @@ def generate(
     runtime: cohortsmith.Runtime,
 ) -> None:
     """Write synthetic tables to confidential/candidate/."""
-    loaded = cohortsmith.load_study(study, data)
+    loaded = cohortsmith.load_study(study, data) if study else None
     cohortsmith.generate(
         loaded, out, subjects=subjects, seed=seed, where=where, baseline=baseline, runtime=runtime
     )

@@ -13,7 +13,7 @@ from cohortsmith.errors import CohortsmithError
 
 
 def init(
-    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="A folder of tables, or one table.")],
+    folder: Annotated[str, typer.Argument(metavar="SOURCE", help="A folder, a file or a database's URL.")],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this new file.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Of text files that are not UTF-8.")] = None,
     header: Annotated[str | None, typer.Option(metavar="A,B,C", help="For a file with no header.")] = None,
@@ -21,7 +21,7 @@ def init(
         str | None, typer.Option(metavar="COLUMN", help="The person's id, if it is not found.")
     ] = None,
 ) -> None:
-    """Draft a study from the files, to review."""
+    """Draft a study from the tables, to review."""
     names = [name.strip() for name in header.split(",")] if header else None
     draft = cohortsmith.init(
         folder, relative_to=out.parent if out else ".", encoding=encoding, header=names, id=id

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
 from cohortsmith.columns.arrays import Ints
+from cohortsmith.columns.codebook import Codebook
 from cohortsmith.columns.grid import DAY
 from cohortsmith.columns.typed import is_date, is_number, is_text
 from cohortsmith.study import SUBJECTS, Role
@@ -61,7 +62,9 @@ class Field(BaseModel, frozen=True):
     marks: str | None = None
     """For a marker, which is no column of its own: the slot of the one whose sentinels it holds."""
     form_of: str | None = None
-    """For the form of a censored number or partial date: that column's name. The two are written as one."""
+    """For the form of a censored, partial or missing value: its column. The two are written as one."""
+    entity: str | None = None
+    """For a column of fresh ids that stand for real ones: what they are ids of."""
     nested: bool = False
     """For a row's time: whether the model draws the row with its parent, and this as a gap from its time."""
     counts_within: Literal["subject", "parent"] | None = None
@@ -96,6 +99,7 @@ class TableLayout(BaseModel, frozen=True):
     """The file extension of the synthetic table, such as csv or parquet."""
     fields: list[Field]
     """The listed columns, in the source's order."""
+    codebook: Codebook = Codebook()
 
     @property
     def schema_(self) -> pa.Schema:

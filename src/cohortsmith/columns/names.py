@@ -49,6 +49,10 @@ IDENTIFIERS = {
         "provider prvdr _npi_ physn physician doctor prescriber clinician surgeon caregiver care_site",
         unless="special type role class count",
     ),
+    "a site's or payer's id": Hint(
+        f"(site|hospital|clinic|practice|facility|cent(er|re)|insurer|payer)_?({_NUMBERED})_$ "
+        "^_(organi[sz]ation|payer)_$"
+    ),
     "a claim's id": Hint(f"(claim|clm)_?({_NUMBERED})_"),
     "free text": Hint("comment _notes?_ narrative remark free_?text _text_value_ _sig_"),
 }

@@ -161,6 +161,7 @@ class Columns:
         for column in self.columns:
             if reason := self.left_out.get(column):
                 plain = "blank" if keep_schema or column.kind == "nested" else _plain_type(column)
+                plain = "entity" if reason in identifiers.ENTITIES and not keep_schema else plain
                 block.add(column.name, plain, f"left out: {reason}", off=not keep_schema)
             elif column is not omit:
                 block.append(entry(column, self.settings[column], self.remarks.get(column, "")))
@@ -168,6 +169,8 @@ class Columns:
 
 
 def entry(column: Column, settings: dict[str, Any], remark: str = "") -> Entry:
+    if column.has_missing_kinds and settings.get("type") in ("number", "date", "category"):
+        settings = settings | {"missing_kinds": True}
     if settings.get("type") in ("number", "date"):
         settings = settings | ({"missing": list(column.missing)} if column.missing else {})
         settings |= (

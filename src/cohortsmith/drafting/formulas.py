@@ -12,13 +12,14 @@ from cohortsmith.rules.finding.search import SAMPLE_CELLS, find_formulas
 from cohortsmith.rules.linking import link
 from cohortsmith.rules.parsing import reads_itself
 from cohortsmith.study import SUBJECTS, Study
+from cohortsmith.study.tables import WITH_FORMS
 
 Tables = dict[str, tuple[pa.Table, Ints]]
 
 
 def add_formulas(draft: Block, tables: Tables, blocks: dict[str, Block]) -> None:
     """Only those that spare the model a column. `prepare` finds the ones that amend a drawn value."""
-    study = Study.model_validate(plain(draft), context={"variables": {}})
+    study = Study.model_validate(plain(draft))
     share = SAMPLE_CELLS / max(sum(rows.num_rows * rows.num_columns for rows, _ in tables.values()), 1)
     listed = {}
     for name in study.tables:
@@ -59,7 +60,7 @@ def _write(columns: Block, formulas: dict[str, str]) -> None:
         if (
             entry.key in formulas
             and not entry.off
-            and not {"missing", "censored", "partial"} & settings.get(entry.key, {}).keys()
+            and not {"missing", *WITH_FORMS} & settings.get(entry.key, {}).keys()
         ):
             columns[place] = Entry(entry.key, {"derive": formulas[entry.key]})
 

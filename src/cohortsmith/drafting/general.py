@@ -16,6 +16,7 @@ from cohortsmith.drafting.profiles import Column, Table
 from cohortsmith.drafting.structure import History, Structure
 from cohortsmith.storage import sql
 from cohortsmith.study import END, SUBJECTS
+from cohortsmith.study.tables import FORM, WITH_FORMS
 
 YEAR_START = "year_start"  # A column that a draft may add.
 UNLINKED = "no id links it to the subjects."
@@ -109,7 +110,9 @@ def _joined_source(structure: Structure, columns: Block) -> Any:
         taken = {name.lower() for name in (*(c.name for c in people.columns), *(e.key for e in columns))}
         added = [column for column in table.columns if column is not ids and column.name.lower() not in taken]
         columns.extend(Columns(added, ids, structure.id).block())
-        selected += "".join(f", {view}.{spark_name(column.name)}" for column in added)
+        drafted = {own.key: own.value for own in columns if isinstance(own.value, dict) and not own.off}
+        forms = [c.name + FORM for c in added if drafted.get(c.name, {}).keys() & set(WITH_FORMS)]
+        selected += "".join(f", {view}.{spark_name(name)}" for name in (*(c.name for c in added), *forms))
         joins += f"\nLEFT JOIN {view} ON {view}.{spark_name(ids.name)} = own.{spark_name(structure.id.name)}"
     return query(f"SELECT {selected}\nFROM own{joins}", {"own": people} | views) if views else people.source
 

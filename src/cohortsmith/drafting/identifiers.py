@@ -15,6 +15,10 @@ PATTERNS = {
     "postcodes": r"^([A-Z]\d[A-Z] ?\d[A-Z]\d|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2})$",
     "street addresses": r"(?i)^\d+\w? .+ (st|street|ave|avenue|rd|road|dr|drive|lane|ln|way|blvd)\b",
 }
+ENTITIES = (
+    "named like a provider's id or name",
+    "named like a site's or payer's id",
+)  # Reasons to leave one out.
 
 
 def by_name(column: Column, beside: list[Column]) -> str | None:
@@ -32,7 +36,7 @@ def by_name(column: Column, beside: list[Column]) -> str | None:
 
 def by_values(column: Column, subjects: Ints, ids: Column | None) -> str | None:
     """Why the values look like identifiers or free text."""
-    named_id = names.ID(column.name) and (column.kind == "text" or column.is_whole)
+    named_id = (column.is_key or names.ID(column.name)) and (column.kind == "text" or column.is_whole)
     if ids and column.distinct > 20 and (column.kind == "text" or column.is_whole):
         own = len(ids.keys) == len(column.keys) and pc.equal(ids.keys, column.keys).true_count
         among = pc.is_in(column.keys.drop_null().unique(), ids.keys).true_count

@@ -10,7 +10,7 @@ from cohortsmith.columns import names
 from cohortsmith.drafting.profiles import Column, Table
 from cohortsmith.errors import CohortsmithError, did_you_mean
 
-LEAST_IDS = 20
+LEAST_IDS, FEW_SITES = 20, 200
 
 
 @dataclass(frozen=True)
@@ -50,16 +50,24 @@ def subject_key(tables: list[Table], named: str | None = None) -> Key | None:
         named = names.SUBJECT_ID(key.column.name) and not key.column.is_unique and not links
         return (
             personal and key.is_central(tables),
+            not _has_owner(key.table, tables),
             links,
             personal,
             named,
             complete,
             people,
+            key.column.is_key and not key.column.refers_to and key.column.distinct,
             repeats,
             -key.table.rows * bool(links),
         )
 
     return max(keys, key=merit, default=None)
+
+
+def _has_owner(table: Table, tables: list[Table]) -> bool:
+    """Whether a declared key ties its rows to a table too long to be one of sites or codes."""
+    owners = {column.refers_to[0] for column in table.columns if column.refers_to} - {table.name}
+    return any(own.name in owners and own.rows > min(FEW_SITES, table.rows / 20) for own in tables)
 
 
 def visit_keys(tables: list[Table], taken: set[Column]) -> list[Key]:
@@ -86,7 +94,7 @@ def composite_keys(ids: dict[Table, Column]) -> list[Key]:
                 column.is_whole
                 and column.filled == 1
                 and column.name not in scope
-                and (names.ID(column.name) or names.SEQUENCE(column.name))
+                and (column.is_key or names.ID(column.name) or names.SEQUENCE(column.name))
             ):
                 own = _tuples(table, (*scope, column.name))
                 if (
@@ -156,7 +164,7 @@ def _is_named_for(column: Column, table: Table) -> bool:
 
 def _may_be_id(column: Column) -> bool:
     countable = column.kind == "text" or column.is_whole
-    return countable and column.filled > 0.9 and names.ID(column.name)
+    return countable and column.filled > 0.9 and (column.is_key or names.ID(column.name))
 
 
 def _key(table: Table, column: Column, tables: list[Table]) -> Key:
@@ -165,7 +173,9 @@ def _key(table: Table, column: Column, tables: list[Table]) -> Key:
 
 
 def _reference(table: Table, key: Column, other: Table) -> Column | None:
-    """A column named for the table (patient_id, for patients.id), or else named as its key."""
+    """A declared key, a column named for the table (patient_id, for patients.id), or one named as its key."""
+    if declared := [column for column in other.columns if column.refers_to == (table.name, key.name)]:
+        return declared[0]
     own, stem = "".join(names.words_of(key.name)), table.name.rstrip("s").replace("_", "")
     spelt = {"".join(names.words_of(column.name)): column for column in other.columns}
     bare = own in ("id", "key")
@@ -173,7 +183,12 @@ def _reference(table: Table, key: Column, other: Table) -> Column | None:
     likely = [spelt.get(stem + own), spelt.get(stem)] if bare else [spelt.get(own)]
     likely += [column for column in other.columns if personal and names.PERSON_ID(column.name)]
     for column in likely:
-        if column and column.kind in ("text", "number", "empty") and _overlaps(column, key, table):
+        if (
+            column
+            and not column.refers_to
+            and column.kind in ("text", "number", "empty")
+            and _overlaps(column, key, table)
+        ):
             return column
     # A plain `id` may be the other table's own key, which a few subjects' ids match by chance.
     column = spelt.get(own) if bare else None

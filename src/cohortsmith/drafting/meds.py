@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from cohortsmith.drafting.columns import Columns
-from cohortsmith.drafting.discovery import Extract
 from cohortsmith.drafting.document import Block, query, spark_name, spark_text
 from cohortsmith.drafting.profiles import Table
 from cohortsmith.sources import column_names
@@ -25,8 +24,7 @@ def is_meds(folder: UPath) -> bool:
     return bool(shards) and set(CORE[:3]) <= set(column_names(Files(path=str(shards[0])), "data"))
 
 
-def draft_meds(extract: Extract) -> Block:
-    data = extract.table("data", "data")
+def draft_meds(data: Table) -> Block:
     study, subjects, events, rows = Block(), Block(), Block(), Block()
     selected, columns = [], Block()
     for name, kind, condition in _baseline(data):

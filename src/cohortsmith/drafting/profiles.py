@@ -39,6 +39,11 @@ class Column:
     remark: str = ""
     has_form: bool = False
     """Whether some numbers are censored, or some dates partial."""
+    has_missing_kinds: bool = False
+    is_key: bool = False
+    """Whether a database declares it a primary or foreign key."""
+    refers_to: tuple[str, str] | None = None
+    """The table and column that a foreign key refers to."""
 
     @cached_property
     def _coded(self) -> pa.DictionaryArray:

@@ -44,7 +44,7 @@ def rewrite(
     """`secret` shuffles the subjects. Their order would otherwise follow from their old ids."""
     layout = tested.layout()
     tables = {
-        name: table.model_copy(update={"format": written_as(formats[name], folder)})
+        name: table.model_copy(update={"format": written_as(formats[name])})
         for name, table in layout.tables.items()
     }
     finisher = Finisher(

@@ -64,12 +64,12 @@ class Writer[Item]:
         layouts, standard = self.finisher.layout.tables, self.finisher.study.standard
         tables = self.finisher.finish(shaped)
         for name, rows in tables.items():
-            _write(_with_forms(rows, layouts[name]), self.folder / name, layouts[name].format, part)
+            _write(_with_forms(rows, layouts[name]), self.folder / name, layouts[name], part)
         for name, rows in self.finisher.standardize(tables).items():
             if name == CDM_SOURCE and part:
                 continue
             if standard == "omop":
-                _write(rows, self.folder / "omop" / name, layouts.get(name, layouts[SUBJECTS]).format, part)
+                _write(rows, self.folder / "omop" / name, layouts.get(name, layouts[SUBJECTS]), part)
             elif len(rows):
                 sources.write(rows, self.folder / "meds" / "data" / name / f"{part or 0}.parquet", "parquet")
         return Written(Counter({name: len(rows) for name, rows in tables.items()}), shaped.repairs)
@@ -84,8 +84,10 @@ def _write_part[Item](writer: Writer[Item], part: tuple[int, Item]) -> Written:
 
 
 def _with_forms(rows: pa.Table, layout: TableLayout) -> pa.Table:
+    """As text, but for kinds of missing value, which a statistical file stores in its own way."""
     for field in layout.fields:
-        if field.form_of:
+        stored = layout.codebook.columns.get((field.form_of or "").lower())
+        if field.form_of and not (stored and not stored.is_text and layout.codebook.format == layout.format):
             text = joined(rows[field.form_of].combine_chunks(), rows[field.name].combine_chunks())
             rows = rows.set_column(rows.column_names.index(field.form_of), field.form_of, text).drop_columns(
                 field.name
@@ -93,11 +95,12 @@ def _with_forms(rows: pa.Table, layout: TableLayout) -> pa.Table:
     return rows
 
 
-def _write(rows: pa.Table, stem: UPath, format: str, part: int | None) -> None:
+def _write(rows: pa.Table, stem: UPath, layout: TableLayout, part: int | None) -> None:
+    format = layout.format
     file = stem.with_name(f"{stem.name}.{format}")
     if part is not None or format == "delta":
         file /= f"part-{part or 0:05}.{'parquet' if format == 'delta' else format}"
-    sources.write(rows, file, format)
+    sources.write(rows, file, format, layout.codebook)
 
 
 def _merged(study: Study, parts: list[Shaped]) -> Shaped:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from cohortsmith.errors import CohortsmithError
 from cohortsmith.evaluation.cohort import Cohort
 from cohortsmith.evaluation.privacy.roles import check_privacy
 from cohortsmith.gate.attempts import record
@@ -30,6 +31,14 @@ def checked(job: Job) -> None:
             check_analysis(name, analysis, real)
         stage.folder.mkdir(exist_ok=True)
         stage.commit(identity, {})
+
+
+def check_libraries() -> None:
+    """Before training, rather than after it."""
+    try:
+        import xgboost  # noqa: F401
+    except ValueError as error:  # Its own kind, when its compiled part cannot be loaded.
+        raise CohortsmithError("XGBoost cannot load OpenMP. On macOS, run `brew install libomp`.") from error
 
 
 def evaluated(job: Job, synthetic: Sequence[str] = (), copies: int = 1) -> Summary:

@@ -22,7 +22,7 @@ from cohortsmith.study.sources import Files
 
 
 def generate(
-    study: StudyLike,
+    study: StudyLike | None = None,
     out: Place = "run",
     *,
     subjects: int | None = None,
@@ -35,7 +35,8 @@ def generate(
 
     There are as many subjects as in the source unless `subjects` says otherwise. `seed` draws other
     tables from the same model. `where` is an SQL condition that every subject meets. `baseline` is a file
-    of subjects to write histories for. Returns each table's number of rows.
+    of subjects to write histories for. With no study, a trained run folder draws by itself.
+    Returns each table's number of rows.
     """
     request = Request(subjects, seed, where, str(locate(baseline)) if baseline else None)
     with opened(study, out, runtime, [baseline] if baseline else []) as job:

@@ -3,18 +3,18 @@
 import uuid
 from typing import Any
 
-from cohortsmith.pipeline.job import Job, fingerprint_of, source_files, summary_of
-from cohortsmith.rules.parsing import reads_itself
+from cohortsmith.pipeline.job import Job, fingerprint_of, summary_of
+from cohortsmith.pipeline.keeping import preparation_settings
 from cohortsmith.storage.files import checksums, locate
 from cohortsmith.storage.run_folder import Stage, fingerprint, software
-from cohortsmith.study import Study
-from cohortsmith.study.columns import Derive
 from cohortsmith.study.sources import Catalog, Query
 
 
 def of_prepared(job: Job) -> str:
-    inputs = [job.signature(files, key) for key, files in source_files(job.study).items()]
-    return fingerprint(software(), _settings(job.study), inputs + _catalog_inputs(job))
+    inputs = [
+        job.signature(own, key) for key, own in job.study.sources.items() if not key.startswith("lookups.")
+    ]
+    return fingerprint(software(), preparation_settings(job.study), inputs + _catalog_inputs(job))
 
 
 def of_model(job: Job) -> str:
@@ -36,24 +36,6 @@ def of_report(job: Job) -> str:
         evaluation and evaluation["fingerprint"],
         [checksums(locate(folder)) for folder in asked or ()],
     )
-
-
-def _settings(study: Study) -> list[Any]:
-    tables = []
-    for name, table in study.tables.items():
-        # A formula is only computed after generation.
-        formulas = {column: own.derive for column, own in table.columns.items() if isinstance(own, Derive)}
-        amended = [column for column, formula in formulas.items() if reads_itself(formula, name, column)]
-        tables.append(
-            [
-                name,
-                table.model_dump(
-                    exclude={"rules": True, "columns": {column: {"derive"} for column in formulas}}
-                ),
-                amended,
-            ]
-        )
-    return [tables, study.holdout, study.max_rejected, study.privacy.min_subjects]
 
 
 def _catalog_inputs(job: Job) -> list[Any]:

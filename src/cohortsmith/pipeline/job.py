@@ -16,16 +16,16 @@ from cohortsmith import progress, sources
 from cohortsmith.errors import CohortsmithError, StudyError, plain_errors
 from cohortsmith.gate import withdraw
 from cohortsmith.parallel import Workers
+from cohortsmith.pipeline.keeping import kept_study, outlives_sources, with_kept_lookups
 from cohortsmith.pipeline.runtime import Runtime
 from cohortsmith.sources.listing import find, reading
 from cohortsmith.storage.files import locate, remove
 from cohortsmith.storage.run_folder import DamagedError, RunFolder, Stage
 from cohortsmith.study import Study, blaming, load_study
-from cohortsmith.study.sources import Files, Query
-from cohortsmith.study.study import NamedHoldout
+from cohortsmith.study.load import StudyLike as StudyLike
+from cohortsmith.study.sources import Database, Files
 
 Place = str | PathLike[str]
-StudyLike = Study | Place
 Summary = dict[str, Any]
 
 
@@ -35,6 +35,10 @@ class Job:
     run: RunFolder
     runtime: Runtime
     workers: Workers
+    written: Study
+    """The study as it was given. `study` has files in place of its databases."""
+    is_detached: bool = False
+    """Whether the sources are gone, and the prepared tables stand for them."""
     _signatures: dict[str, list[Any]] = field(default_factory=dict)
 
     def stage(
@@ -89,41 +93,39 @@ def fingerprint_of(folder: UPath) -> str:
 
 
 @contextmanager
-def opened(study: StudyLike, out: Place, runtime: Runtime, inputs: Iterable[Place] = ()) -> Iterator[Job]:
+def opened(
+    given: StudyLike | None, out: Place, runtime: Runtime, inputs: Iterable[Place] = ()
+) -> Iterator[Job]:
     """Hold the run folder for one command, and leave no temporary files in it.
 
-    `inputs` are what the command reads besides the study's sources.
+    With no study, the folder's own is used. `inputs` are what the command reads besides the sources.
     """
-    study = study if isinstance(study, Study) else load_study(study)
+    resolved = RunFolder(locate(out).resolve())
+    study = written = kept_study(resolved) if given is None else load_study(given)
     with blaming(study.file):
-        resolved = RunFolder(locate(out).resolve())
-        _keep_clear_of_sources(study, resolved)
+        if is_detached := given is None or outlives_sources(study, resolved):
+            study = with_kept_lookups(study, resolved)
+        else:
+            _keep_clear_of_sources(study, resolved)
         _keep_clear_of_stages([*filter(None, [study.file]), *inputs], resolved)
         run = RunFolder.open(out)
         with plain_errors(run.confidential / "error.txt"), _locked(run):
             remove(run.scratch)
             run.scratch.mkdir(exist_ok=True)
             try:
+                signatures: dict[str, list[Any]] = {}
+                if not is_detached and any(isinstance(source, Database) for source in study.sources.values()):
+                    from cohortsmith.sources.copying import copy_databases
+
+                    study, signatures = copy_databases(study, run.scratch / "databases")
                 # Workers supply the parallelism. BLAS threads on top of them only spin.
                 with threadpool_limits(1, "blas"), runtime.started(run.scratch) as workers:
-                    yield Job(study, run, runtime, workers)
+                    yield Job(study, run, runtime, workers, written, is_detached, signatures)
             except DamagedError:
                 withdraw(run)
                 raise
             finally:
                 run.tidy()
-
-
-def source_files(study: Study) -> dict[str, Files]:
-    """The files that `prepare` reads, by their place in the study."""
-    found = {}
-    for name, table in study.tables.items():
-        key = f"{study.key_of(name)}.source"
-        if isinstance(table.source, Files):
-            found[key] = table.source
-        elif isinstance(table.source, Query):
-            found |= {f"{key}.files.{view}": files for view, files in table.source.files.items()}
-    return found | ({"holdout.ids": study.holdout.ids} if isinstance(study.holdout, NamedHoldout) else {})
 
 
 def _manifest(folder: UPath) -> dict[str, Any]:
@@ -134,13 +136,14 @@ def _manifest(folder: UPath) -> dict[str, Any]:
 
 def _keep_clear_of_sources(study: Study, run: RunFolder) -> None:
     """Stages empty their folders, and a folder source reads all that is under it."""
-    lookups = {f"lookups.{name}.source": lookup.source for name, lookup in study.lookups.items()}
-    for key, files in (source_files(study) | lookups).items():
+    for key, files in study.sources.items():
         source = locate(files.path).resolve()
+        if isinstance(files, Database) or source.parent == run.frames:
+            continue
         overlaps = source in (run.root, *run.root.parents)
         if not overlaps:
             with reading(files.path, key):  # A glob or a link may lead anywhere.
-                found = [file.resolve() for file in find(files, key).files]
+                found = [source, *(file.resolve() for file in find(files, key).files)]
             inside = [file for file in found if {run.confidential, run.release} & set(file.parents)]
             overlaps = any(key != "holdout.ids" or run.is_replaced(file) for file in inside)
         if overlaps:

@@ -9,10 +9,12 @@ from cohortsmith.gate.lookups import check_public
 from cohortsmith.generation import Finisher
 from cohortsmith.pipeline import identities
 from cohortsmith.pipeline.content import prepared_content
-from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, opened
+from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, fingerprint_of, opened
+from cohortsmith.pipeline.keeping import keep
 from cohortsmith.pipeline.migration import migrate
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.storage.files import remove
+from cohortsmith.storage.lookups import LookupTable
 from cohortsmith.storage.run_folder import Stage
 
 LOUD_SHARE = 0.1
@@ -45,19 +47,20 @@ def prepared(job: Job) -> Summary:
         return summary | {"content": prepared_content(run)}
 
     migrate(run)
-    summary = job.stage(
-        "prepare", run.prepared.folder, identities.of_prepared(job), work, before=job.withdraw
-    )
+    identity = fingerprint_of(run.prepared.folder) if job.is_detached else identities.of_prepared(job)
+    summary = job.stage("prepare", run.prepared.folder, identity, work, before=job.withdraw)
     if not Stage(run.reported).is_current(identities.of_report(job)):
         job.withdraw()
-    check_finishing(job)
+    lookups = check_finishing(job)
+    keep(job.written, lookups, run)
     return summary
 
 
-def check_finishing(job: Job) -> None:
+def check_finishing(job: Job) -> tuple[LookupTable, ...]:
     """Try the formulas, and make sure that each lookup is public."""
     if lookups := Finisher.open(job.study, job.run.prepared.layout()).lookups:
         check_public(job.study, Cohort.open(job.run.prepared, job.run.scratch), lookups)
+    return lookups
 
 
 def split_lines(summary: Summary) -> Iterator[str]:

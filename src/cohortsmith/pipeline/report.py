@@ -35,7 +35,7 @@ from cohortsmith.storage.run_folder import Stage, fingerprint
 WRITTEN = "checksums"
 LIBRARIES = (
     "cohortsmith", "deltalake", "duckdb", "lifelines", "numpy", "pysail", "pyspark", "statsmodels", "torch",
-    "xgboost", "xgboost-cpu",
+    "xgboost",
 )  # fmt: skip
 
 

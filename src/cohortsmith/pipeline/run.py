@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cohortsmith.errors import CohortsmithError
 from cohortsmith.generation import Request
 from cohortsmith.pipeline.evaluate import judged
-from cohortsmith.pipeline.evidence import checked
+from cohortsmith.pipeline.evidence import check_libraries, checked
 from cohortsmith.pipeline.generate import generated
 from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, opened
 from cohortsmith.pipeline.prepare import prepared
@@ -54,4 +54,5 @@ def run(
 
 def _checked_and_trained(job: Job) -> Summary:
     checked(job)
+    check_libraries()
     return trained(job)

@@ -51,7 +51,7 @@ def refuse_ids(fitter: Fitter, subjects: DataFrame) -> None:
     if not id_field:
         return
     columns = [c.field for c in fitter.columns if c.field.role in ("category", "code", "number")]
-    columns = [field for field in columns if not field.marks]
+    columns = [field for field in columns if not (field.marks or field.entity)]
     own = [field for field in columns if field.table == SUBJECTS]
     key = fitter.linker.key(subjects, id_field)
     same = [

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from upath import UPath
 
+from cohortsmith.columns.codebook import Codebook
 from cohortsmith.columns.layout import Clock, Field, Layout, TableLayout, natural_role
 from cohortsmith.columns.persons import may_name_person
 from cohortsmith.errors import StudyError
@@ -22,13 +23,14 @@ from cohortsmith.rules.parsing import reads_itself
 from cohortsmith.sources import Expected, column_names
 from cohortsmith.sources.forms import with_forms
 from cohortsmith.study import END, SUBJECTS, Role, Study
-from cohortsmith.study.columns import Derive
+from cohortsmith.study.columns import Derive, Entity
 from cohortsmith.study.sources import Files
 
 KINDS: dict[Role, Any] = {
     "id": "key", "key": "key", "parent": "key", "time": "time", "number": "number", "date": "date",
     "label": "category", "category": "category", "code": "category",
 }  # fmt: skip
+FEW_LABELS = 12
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,15 @@ def list_sources(spark: SparkSession, study: Study, scratch: UPath) -> dict[str,
                 role=role,
                 dtype=column.type,
                 form_of=getattr(table.columns.get(column.name), "form_of", None),
+                entity=_entity(study, name, column.name),
                 counts_within=_counts_within(study, name, role),
             )
             for column in opened.schema
             if (role := roles.get(column.name))
         ]
-        layout = TableLayout(name=name, format=opened.format, fields=fields)
+        layout = TableLayout(
+            name=name, format=opened.format, fields=fields, codebook=_listed(opened.codebook, fields)
+        )
         _check_types(study, layout)
         rows = opened.rows
         if table.where:
@@ -108,6 +113,26 @@ def expectations(study: Study, name: str) -> dict[str, Expected]:
 def _may_say_who(study: Study, table: str, column: str) -> bool:
     declared = study.subjects.person
     return table == SUBJECTS and (column in declared if declared else may_name_person(column))
+
+
+def _entity(study: Study, table: str, column: str) -> str | None:
+    settings = study.tables[table].columns.get(column)
+    return (settings.of or column).lower() if isinstance(settings, Entity) else None
+
+
+def _listed(codebook: Codebook, fields: list[Field]) -> Codebook:
+    """A category's value labels go out only with values that many hold. Others could be people's names."""
+    columns = {}
+    for field in fields:
+        if own := codebook.columns.get(field.name.lower()):
+            is_kind = field.role in ("category", "code", "label", "follows") and not field.entity
+            is_scale = (
+                field.role in ("number", "derive", "order", "time") and len(own.value_labels) <= FEW_LABELS
+            )
+            columns[field.name.lower()] = (
+                own if is_kind or is_scale else own.model_copy(update={"value_labels": []})
+            )
+    return codebook.model_copy(update={"columns": columns})
 
 
 def _counts_within(study: Study, name: str, role: Role) -> Literal["subject", "parent"] | None:

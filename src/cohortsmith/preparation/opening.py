@@ -14,6 +14,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from upath import UPath
 
 from cohortsmith import sources
+from cohortsmith.columns.codebook import Codebook
 from cohortsmith.errors import StudyError, did_you_mean, without_values
 from cohortsmith.preparation.delta import has_files
 from cohortsmith.preparation.values import named
@@ -27,6 +28,7 @@ class Opened:
     schema: pa.Schema
     """The source's own types and order, under the study's spelling of each name."""
     format: str
+    codebook: Codebook
 
 
 def open_source(
@@ -44,13 +46,12 @@ def open_source(
         spelling = _spelling(names, wanted, conditions, useful)
         expected = {theirs: wanted.get(ours, Expected(key)) for theirs, ours in spelling.items()}
         staged = sources.stage(source, expected, scratch, key)
-        opened = Opened(spark.read.parquet(*staged.files), staged.schema, staged.format)
+        opened = Opened(spark.read.parquet(*staged.files), staged.schema, staged.format, staged.codebook)
     else:
-        if formed := next((expected for expected in wanted.values() if expected.has_form), None):
-            raise StudyError(
-                formed.key, "`censored` and `partial` are for files. In SQL, split the column yourself."
-            )
         opened = _run(spark, source, wanted, scratch, key)
+        for name, own in wanted.items():
+            if own.form_of and name not in opened.schema.names:
+                raise StudyError(own.key, f"this is read from a file as two columns. Select `{name}` too.")
         spelling = _spelling(opened.schema.names, wanted, conditions, useful)
     columns = []
     for theirs, ours in spelling.items():
@@ -61,7 +62,7 @@ def open_source(
     schema = pa.schema(
         [(spelling[field.name], field.type) for field in opened.schema if field.name in spelling]
     )
-    return Opened(opened.rows.select(*columns), schema, opened.format)
+    return Opened(opened.rows.select(*columns), schema, opened.format, opened.codebook)
 
 
 @contextmanager
@@ -91,7 +92,7 @@ def mentions(sql: str, name: str) -> bool:
 def _run(
     spark: SparkSession, source: Query | Catalog, wanted: Mapping[str, Expected], scratch: UPath, key: str
 ) -> Opened:
-    formats = []
+    formats, codebooks = [], []
     if isinstance(source, Query):
         ours = {name.lower(): expected for name, expected in wanted.items()}
         for number, (view, files) in enumerate(source.files.items()):
@@ -99,9 +100,12 @@ def _run(
             names = sources.column_names(files, place)
             used = [name for name in names if "*" in source.sql or mentions(source.sql, name)] or names[:1]
             hints = {name: _hint(ours.get(name.lower(), Expected(place)), name, source) for name in used}
+            lowered = set(map(str.lower, used))
+            hints |= {name: own for name, own in wanted.items() if (own.form_of or "").lower() in lowered}
             staged = sources.stage(files, hints, scratch / str(number), place)
             spark.read.parquet(*staged.files).createOrReplaceTempView(view)
             formats.append(staged.format)
+            codebooks.append(staged.codebook)
     with sql_of(key):
         rows = spark.sql(source.sql) if isinstance(source, Query) else spark.table(source.table)
         schema = to_arrow_schema(rows.schema)
@@ -113,7 +117,7 @@ def _run(
             rows = spark.read.parquet(str(scratch / "result"))
         else:
             rows = spark.createDataFrame([], rows.schema)
-    return Opened(rows, schema, next(iter(formats), "parquet"))
+    return Opened(rows, schema, next(iter(formats), "parquet"), Codebook.merged(codebooks))
 
 
 def match_names(wanted: Mapping[str, Expected], names: list[str]) -> dict[str, str]:
@@ -132,7 +136,12 @@ def match_names(wanted: Mapping[str, Expected], names: list[str]) -> dict[str, s
 
 def _hint(expected: Expected, name: str, query: Query) -> Expected:
     """How to read a file's column that is named as one of the query's. The query may type it itself."""
-    if expected.kind in ("key", "category") or expected.format or not mentions(query.sql, name):
+    if (
+        expected.kind in ("key", "category")
+        or expected.format
+        or expected.has_form
+        or not mentions(query.sql, name)
+    ):
         return expected
     return replace(expected, kind="any")
 

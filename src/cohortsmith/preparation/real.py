@@ -19,6 +19,7 @@ from cohortsmith.preparation.cleaning import clean
 from cohortsmith.preparation.coarsening import coarsened_shares
 from cohortsmith.preparation.delta import write_delta
 from cohortsmith.preparation.endings import within_endings
+from cohortsmith.preparation.entities import with_fresh_entities
 from cohortsmith.preparation.fitting import Fitter
 from cohortsmith.preparation.frame import baseline_of, closing_labels, events_of, write_frame
 from cohortsmith.preparation.histories import write_histories
@@ -53,7 +54,7 @@ def prepare_study(
     `most_rows`, a larger study is cut down to a sample of its subjects.
     """
     with progress.bar("Reading sources"):
-        listed = list_sources(spark, study, scratch / "sources")
+        listed = with_fresh_entities(list_sources(spark, study, scratch / "sources"))
         layout, rows = layout_of(study, listed), {name: table.rows for name, table in listed.items()}
         check(layout)
         layout = with_sentinels(study, with_orders(study, layout, rows), rows)

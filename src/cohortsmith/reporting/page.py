@@ -6,7 +6,7 @@ from upath import UPath
 
 from cohortsmith.evaluation.replication.results import THRESHOLD
 from cohortsmith.reporting import charts, findings, formats, grades, verdicts
-from cohortsmith.reporting.document import Report
+from cohortsmith.reporting.document import Report, Verdicts
 
 FILTERS = (
     formats.count,
@@ -19,7 +19,7 @@ FILTERS = (
 )
 
 
-def render(report: Report) -> str:
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("cohortsmith.reporting"),
         autoescape=True,
@@ -35,7 +35,15 @@ def render(report: Report) -> str:
         "MODELS": verdicts.MODELS,
         "THRESHOLD": THRESHOLD,
     }
-    return environment.get_template("report.html").render(vars(report) | vars(report.evaluation))
+    return environment
+
+
+def render(report: Report) -> str:
+    return _environment().get_template("report.html").render(vars(report) | vars(report.evaluation))
+
+
+def notebook_html(verdicts: Verdicts, file: str) -> str:
+    return _environment().get_template("notebook.html").render(verdicts=verdicts, file=file)
 
 
 def write_report(report: Report, page: UPath, figures: UPath) -> None:

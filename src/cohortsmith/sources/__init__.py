@@ -1,4 +1,4 @@
-"""The one door for files: text, Parquet, Delta, SAS, Stata and SPSS, in and out as Arrow."""
+"""The one door for files: text, workbooks, Parquet, Delta, SAS, Stata and SPSS, in and out as Arrow."""
 
 from cohortsmith.sources.conversion import Expected
 from cohortsmith.sources.listing import signature

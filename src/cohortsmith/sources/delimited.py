@@ -45,6 +45,8 @@ class TextFile:
     has_rows: bool
     continental: bool
     """Whether it shows the habits of a place where 1.250 is a whole number."""
+    content: bytes | None = None
+    """For a sheet, the text that stands in for the file's bytes."""
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -106,7 +108,9 @@ class TextFile:
             strings_can_be_null=True, quoted_strings_can_be_null=False,
         )  # fmt: skip
         try:
-            with pyarrow.csv.open_csv(open_bytes(self.file), reading, parsing, converting) as blocks:
+            with pyarrow.csv.open_csv(
+                open_bytes(self.file, self.content), reading, parsing, converting
+            ) as blocks:
                 yield from blocks
         except (pa.ArrowInvalid, UnicodeError) as error:  # Their own words would quote the row.
             if ragged:
@@ -119,7 +123,7 @@ class TextFile:
             raise self._open_quote() from None
 
     def _has_long_line(self) -> bool:
-        with io.TextIOWrapper(open_bytes(self.file), self.encoding, "replace") as stream:
+        with io.TextIOWrapper(open_bytes(self.file, self.content), self.encoding, "replace") as stream:
             return any(len(line) == BLOCK_BYTES for line in iter(partial(stream.readline, BLOCK_BYTES), ""))
 
     def _ragged(self, row: pyarrow.csv.InvalidRow) -> str:
@@ -157,12 +161,12 @@ def _without_totals(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch
 
 
-def open_text(file: UPath, settings: Files, key: str) -> TextFile:
+def open_text(file: UPath, settings: Files, key: str, content: bytes | None = None) -> TextFile:
     """Find the separator and the header from a file's first lines."""
     skip = settings.skip or 0
     try:
         encoding = "utf-8-sig" if settings.encoding == "utf-8" else settings.encoding
-        with io.TextIOWrapper(open_bytes(file), encoding, newline="") as stream:
+        with io.TextIOWrapper(open_bytes(file, content), encoding, newline="") as stream:
             lines = list(islice(stream, skip, skip + SAMPLE_LINES))
     except UnicodeError:
         raise _wrong_encoding(file, settings.encoding, key) from None
@@ -174,7 +178,7 @@ def open_text(file: UPath, settings: Files, key: str) -> TextFile:
     continental = separator == ";" or any(_DECIMAL_COMMA.fullmatch(c) for row in rows.values() for c in row)
     if settings.header:
         return TextFile(
-            file, settings.encoding, key, separator, settings.header, skip, bool(rows), continental
+            file, settings.encoding, key, separator, settings.header, skip, bool(rows), continental, content
         )
     if not rows:
         raise StudyError(key, f"{file.name} is empty: it has no header.")
@@ -191,7 +195,9 @@ def open_text(file: UPath, settings: Files, key: str) -> TextFile:
     names = restore(pa.array(cells, pa.string())).to_pylist()
     names = [normalize("NFC", name) or f"column_{place}" for place, name in enumerate(names, 1)]
     has_rows = bool(below) or len(lines) == SAMPLE_LINES
-    return TextFile(file, settings.encoding, key, separator, names, skip + line, has_rows, continental)
+    return TextFile(
+        file, settings.encoding, key, separator, names, skip + line, has_rows, continental, content
+    )
 
 
 def _wrong_encoding(file: UPath, encoding: str, key: str) -> StudyError:

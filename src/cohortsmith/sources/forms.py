@@ -30,7 +30,7 @@ class SplitColumn(TextColumn):
         plain = replace(expected, kind="category") if expected.form_of else expected
         readings = [] if expected.form_of else readings_for(plain, ".", continental=False)
         super().__init__(name, plain, readings, from_text=from_text)
-        self._is_date = expected.kind != "number"
+        self._is_date = expected.kind in ("date", "time")
 
     def convert(self, values: pa.Array) -> pa.Array:
         text = pc.utf8_trim_whitespace(cast(values, pa.string()))

@@ -20,10 +20,12 @@ COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 FORMATS = {
     ".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".pq": "parquet",
     ".sas7bdat": "sas7bdat", ".xpt": "xpt", ".dta": "dta", ".sav": "sav", ".zsav": "sav",
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
 }  # fmt: skip
 # In a folder these may as well be notes, so they count only when nothing else is there.
 MAYBE_TEXT = {".txt", ".dat", ".data", ".psv"}
-UNREADABLE = {".xlsx", ".xls", ".ods", ".zip", ".7z", ".xz", ".json", ".rds", ".rda", ".rdata", ".db"}
+ZIP, SQLITE = ".zip", {".db", ".sqlite", ".sqlite3"}
+UNREADABLE = {".7z", ".xz", ".json", ".rds", ".rda", ".rdata", *SQLITE}
 DOCUMENT = re.compile(
     r"(readme|licen[cs]e|changelog|thumbs\.db|desktop\.ini).*|(manifest|meta\w*|schema)\.json"
     r"|.*\.(md|pdf|docx?|rtf|html?|png|jpe?g|ya?ml|sql|log|py|r|sas|do|crc|md5|sha\d*)",
@@ -37,11 +39,12 @@ class Listing:
     root: UPath
     files: list[UPath]
     format: str
+    sheet: str = ""
 
 
 def find(files: Files, key: str) -> Listing:
     """A source's files in order of name. For a Delta table, those of its log."""
-    root = locate(files.path)
+    root, sheet = entered(locate(files.path))
     if (root / "_delta_log").is_dir():
         return Listing(root, sorted((root / "_delta_log").glob("*.json"), key=str), "delta")
     if root.is_file():
@@ -57,15 +60,41 @@ def find(files: Files, key: str) -> Listing:
     else:
         beside = [file.name for file in root.parent.iterdir()] if root.parent.is_dir() else []
         raise StudyError(key, f"{root} does not exist.{did_you_mean(root.name, beside)}")
+    found = [own for f in found for own in (_table_in([archive(f)], key) if extension(f) == ZIP else [f])]
     if not found:
         raise StudyError(key, f"there are no data files in {files.path}.")
     if unreadable := [file for file in found if extension(file) in UNREADABLE]:
+        if extension(unreadable[0]) in SQLITE:
+            raise StudyError(key, f"name this as {{database: sqlite:///{unreadable[0].name}, table: NAME}}.")
         raise StudyError(key, f"{unreadable[0].name} is in a format that cannot be read. Save it as CSV.")
     formats = sorted({FORMATS.get(extension(file), "csv") for file in found})
     if len(formats) > 1:
         cause = f"{files.path} holds {' and '.join(formats)} files."
         raise StudyError(key, f"{cause} Choose one kind, as in {root}/*.{formats[0]}.")
-    return Listing(root, found, formats[0])
+    return Listing(root, found, formats[0], sheet)
+
+
+def entered(place: UPath) -> tuple[UPath, str]:
+    """A path may go on inside a zip archive, and may end in a workbook's sheet."""
+    for parent in place.parents:
+        if extension(parent) == ZIP and parent.is_file():
+            return entered(archive(parent).joinpath(*place.parts[len(parent.parts) :]))
+    is_sheet = FORMATS.get(extension(place.parent)) == "workbook" and not place.parent.is_dir()
+    return (place.parent, place.name) if is_sheet else (place, "")
+
+
+def archive(file: UPath) -> UPath:
+    """A zip archive as a folder."""
+    return UPath("/", protocol="zip", fo=str(file))
+
+
+def is_there(files: Files) -> bool:
+    """Whether a source has not been removed."""
+    try:
+        with reading(files.path, ""):
+            return bool(find(files, ""))
+    except StudyError:
+        return entered(locate(files.path))[0].is_file()
 
 
 def data_files(folder: UPath) -> list[UPath]:
@@ -73,8 +102,12 @@ def data_files(folder: UPath) -> list[UPath]:
 
 
 def _of_known_kind(files: list[UPath]) -> list[UPath]:
-    certain = [file for file in files if extension(file) in FORMATS]
-    return certain or [f for f in files if extension(f) in MAYBE_TEXT and not DOCUMENT.fullmatch(f.name)]
+    plain = {own for own, format in FORMATS.items() if format != "workbook"}
+    kinds = ([f for f in files if extension(f) in own] for own in (plain, FORMATS, {ZIP}))
+    return next(
+        filter(None, kinds),
+        [f for f in files if extension(f) in MAYBE_TEXT and not DOCUMENT.fullmatch(f.name)],
+    )
 
 
 def _table_in(folders: list[UPath], key: str) -> list[UPath]:
@@ -92,7 +125,7 @@ def _table_in(folders: list[UPath], key: str) -> list[UPath]:
 def _may_hold_rows(file: UPath) -> bool:
     if DOCUMENT.fullmatch(file.name):
         return False
-    if extension(file) in UNREADABLE:
+    if extension(file) in {ZIP, *FORMATS, *UNREADABLE}:
         return True
     with open_bytes(file) as stream:
         start = stream.read(SNIFFED_BYTES)
@@ -117,7 +150,9 @@ def extension(file: UPath) -> str:
     return Path(name.stem).suffix if name.suffix in COMPRESSIONS else name.suffix
 
 
-def open_bytes(file: UPath) -> pa.NativeFile:
+def open_bytes(file: UPath, content: bytes | None = None) -> pa.NativeFile:
+    if content is not None:
+        return pa.BufferReader(content)
     raw = pa.OSFile(str(file)) if isinstance(file, Path) else pa.PythonFile(file.open("rb"), "r")
     return pa.input_stream(raw, compression=COMPRESSIONS.get(file.suffix.lower()))
 

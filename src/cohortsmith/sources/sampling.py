@@ -9,17 +9,19 @@ from cohortsmith.sources.conversion import Expected, cast, portable
 from cohortsmith.sources.inference import UnfitError
 from cohortsmith.sources.parts import Source
 from cohortsmith.study.sources import Files
+from cohortsmith.study.tables import FORM
 
 MOST_FILES = 12
 
 
 class Sample:
-    def __init__(self, files: Files, key: str, cells: int) -> None:
-        self._source = Source(files, key)
+    def __init__(self, files: Files, key: str, cells: int, rows: pa.Table | None = None) -> None:
+        """`rows` stand in for the files."""
+        self._source = Source(files, key, rows)
         self.format = self._source.listing.format
-        self.names: list[str] = self._source.first.schema.names
+        self.names = self._source.names(self._source.first)
         self.is_whole = True
-        stored = {name: self._source.stored_type(name) for name in self.names}
+        stored = {name: self._source.stored_type(name) for name in self._source.first.schema.names}
         self._schema = pa.schema((name, portable(dtype)) for name, dtype in stored.items())
         self.rows = pa.Table.from_batches(
             self._batches(cells // len(self.names)), self._schema
@@ -32,7 +34,7 @@ class Sample:
         self.is_whole = len(parts) == len(self._source.parts)
         for place, part in enumerate(parts):
             share = rows // (len(parts) - place)
-            for batch in self._source.batches(part, self.names):
+            for batch in self._source.batches(part, self._schema.names):
                 kept = batch[:share]
                 yield pa.record_batch(
                     list(map(cast, kept.columns, self._schema.types, strict=True)), self._schema
@@ -41,6 +43,9 @@ class Sample:
                 if len(kept) < len(batch):
                     self.is_whole = False
                     break
+
+    def has_missing_kinds(self, name: str) -> bool:
+        return name + FORM in self._schema.names and self.rows[name + FORM].null_count < len(self.rows)
 
     def read(self, name: str, expected: Expected) -> tuple[pa.Array, pa.DataType]:
         """A column's values and type as `stage` would give them, or its `StudyError`."""

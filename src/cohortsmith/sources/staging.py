@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from upath import UPath
 
+from cohortsmith.columns.codebook import Codebook
 from cohortsmith.errors import CohortsmithError, StudyError
 from cohortsmith.sources.conversion import Expected, cast, portable
 from cohortsmith.sources.delimited import NoHeaderError
@@ -30,10 +31,12 @@ class Staged:
     format: str
     """What the synthetic table is written as."""
     rows: int
+    codebook: Codebook
 
 
 def column_names(files: Files, key: str) -> list[str]:
-    return Source(files, key).first.schema.names
+    source = Source(files, key)
+    return source.names(source.first)
 
 
 def with_header(path: str, key: str) -> Files:
@@ -59,16 +62,16 @@ def table_in(folder: UPath, name: str) -> Files:
 def stage(files: Files, wanted: Mapping[str, Expected], scratch: UPath, key: str) -> Staged:
     """Convert the wanted columns into `scratch`. Parquet that needs no change stays where it is."""
     table = _Table(Source(files, key), wanted)
-    format = written_as(table.source.listing.format, scratch)
+    format, codebook = written_as(table.source.listing.format), table.source.codebook
     if rows := table.rows_in_place():
-        return Staged([str(part.file) for part in table.parts], table.schema, format, rows)
+        return Staged([str(part.file) for part in table.parts], table.schema, format, rows, codebook)
     scratch.mkdir(parents=True, exist_ok=True)
     written, rows = _write(table, scratch)
     if not table.was_steady:
         for file in written:
             file.unlink()
         written, rows = _write(table, scratch)
-    return Staged([str(file) for file in written], table.schema, format, rows)
+    return Staged([str(file) for file in written], table.schema, format, rows, codebook)
 
 
 def read(files: Files, key: str, wanted: Mapping[str, Expected] | None = None) -> pa.Table:
@@ -92,7 +95,7 @@ class _Table:
     def __init__(self, source: Source, wanted: Mapping[str, Expected]) -> None:
         self.source, self.parts, self.was_steady = source, source.parts, True
         first = self.parts[0]
-        stored = {name: expected.form_of or name for name, expected in wanted.items()}
+        stored = {name: source.stored_as(name, expected) for name, expected in wanted.items()}
         names = sorted(
             wanted, key=lambda name: first.schema.names.index(source.spelling(first, stored[name]))
         )

@@ -1,4 +1,4 @@
-"""Parquet files and Delta tables, as batches."""
+"""Parquet files, Delta tables and tables in memory, as batches."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -57,3 +57,11 @@ class DeltaSource:
         yield from pa.RecordBatchReader.from_stream(
             query.execute(f"SELECT {', '.join(map(quoted, columns))} FROM source")
         )
+
+
+class MemoryTable:
+    def __init__(self, name: UPath, rows: pa.Table) -> None:
+        self.file, self._rows, self.schema = name, rows, rows.schema
+
+    def batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        yield from self._rows.select(columns).to_batches()

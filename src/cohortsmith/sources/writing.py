@@ -1,13 +1,12 @@
 """Write a table in a source's format."""
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from upath import UPath
 
+from cohortsmith.columns.codebook import Codebook
 from cohortsmith.columns.typed import is_clock, is_text
 from cohortsmith.sources.conversion import cast
 from cohortsmith.sources.formulas import defuse
@@ -16,20 +15,18 @@ BATCH_ROWS = 1 << 16
 STATISTICAL = ("dta", "sav", "xpt")
 
 
-def written_as(format: str, folder: UPath) -> str:
-    """The format for a source's synthetic table. pyreadstat writes no sas7bdat, and only to local disks."""
-    unwritable = format == "sas7bdat" or (format in STATISTICAL and not isinstance(folder, Path))
-    return "csv" if unwritable else format
+def written_as(format: str) -> str:
+    """The format for a source's synthetic table."""
+    return {"sas7bdat": "xpt", "workbook": "csv"}.get(format, format)
 
 
-def write(rows: pa.Table, file: UPath, format: str) -> None:
+def write(rows: pa.Table, file: UPath, format: str, codebook: Codebook | None = None) -> None:
     """Write one file, which `stage` reads back with no settings. A part of a Delta table is Parquet."""
     file.parent.mkdir(parents=True, exist_ok=True)
     if format in STATISTICAL:
-        from cohortsmith.sources.statistical import write_statistical
+        from cohortsmith.sources.labelled import write_labelled
 
-        spelt = [_cells(c.combine_chunks()) if pa.types.is_duration(c.type) else c for c in rows.columns]
-        write_statistical(pa.table(spelt, rows.column_names), file, format)
+        write_labelled(rows, file, format, codebook or Codebook())
         return
     with file.open("wb") as stream:
         if format in ("parquet", "delta"):

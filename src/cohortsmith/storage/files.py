@@ -79,7 +79,7 @@ def whole(file: UPath) -> Iterator[IO[bytes]]:
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
-    partial.rename(file)
+    (partial.replace if isinstance(partial, Path) else partial.rename)(file)  # Windows renames onto nothing.
 
 
 def write_whole(file: UPath, content: bytes) -> None:

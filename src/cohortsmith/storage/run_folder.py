@@ -144,7 +144,7 @@ class RunFolder:
     def is_replaced(self, place: UPath) -> bool:
         """Whether a file or folder lies where some stage may delete or move it."""
         working = {self.scratch, self.rejected, self.checkpoints, self.copies, self.checked, self.reported}
-        results = {self.prepared.folder, self.rules, self.model, self.evaluation, self.release}
+        results = {self.prepared.folder, self.kept, self.rules, self.model, self.evaluation, self.release}
         return bool((working | results) & {place, *place.parents})
 
     def tidy(self) -> None:
@@ -164,6 +164,20 @@ class RunFolder:
     def scratch(self) -> UPath:
         """Temporary and spill files."""
         return self.confidential / "scratch"
+
+    @property
+    def frames(self) -> UPath:
+        """Data frames, as files, while `synthesize` runs."""
+        return self.confidential / "frames"
+
+    @property
+    def kept(self) -> UPath:
+        """The study and its lookups, with which the folder needs no source."""
+        return self.confidential / "study"
+
+    @property
+    def samples(self) -> UPath:
+        return self.confidential / "samples"
 
     @property
     def prepared(self) -> Prepared:

@@ -4,7 +4,7 @@ import re
 from graphlib import CycleError, TopologicalSorter
 
 from cohortsmith.errors import StudyError, did_you_mean
-from cohortsmith.study.columns import Category, Code, Date, Follows, Number
+from cohortsmith.study.columns import Category, Code, Date, Entity, Follows, Number
 from cohortsmith.study.study import END, SUBJECTS, NamedHoldout, Role, Study
 
 GROUPS: set[Role] = {"category", "code", "label"}
@@ -20,6 +20,10 @@ def check_study(study: Study) -> None:
     for name in study.tables:
         _check_structure(study, name)
         _check_references(study, name)
+    for name, lookup in study.lookups.items():
+        if any(isinstance(table.columns.get(lookup.key), Entity) for table in study.tables.values()):
+            cause = f'"{lookup.key}" gets fresh ids, which no lookup has. Join it in an SQL source instead.'
+            raise StudyError(f"lookups.{name}.key", cause)
     for column in study.model.column_order:
         if column not in study.subjects.columns:
             hint = did_you_mean(column, study.subjects.columns)
@@ -105,6 +109,10 @@ def _check_references(study: Study, name: str) -> None:
             raise StudyError(
                 key, f"this is the table's `{roles[column]}`, which gets fresh values. Unlist it."
             )
+        if isinstance(settings, Entity) and (
+            roles[column] != "category" or column == getattr(table, "order", "")
+        ):
+            raise StudyError(key, f"an entity cannot also be the table's `{roles[column]}`.")
         references: list[tuple[str, str | None, set[Role]]] = []
         if isinstance(settings, Number | Code | Category):
             references.append(("by", settings.by, GROUPS))

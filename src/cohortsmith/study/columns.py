@@ -15,6 +15,8 @@ class Read(Section):
 
     missing: list[str] = []
     """Values that stand for missing, such as "?" or -1."""
+    missing_kinds: bool = False
+    """Whether to model a statistical file's kinds of missing value, such as .a, and write them back."""
 
 
 class Category(Read):
@@ -22,7 +24,15 @@ class Category(Read):
     by: str | None = None
     """A category or code column. Each of its values occurs only with values that it has in the source."""
     form_of: SkipJsonSchema[str | None] = None
-    """Set on the column that is added for each `censored` number and `partial` date."""
+    """Set on the column that is added for `censored`, `partial` and `missing_kinds`."""
+
+
+class Entity(Read):
+    """Ids of providers, sites or payers: a category whose values are replaced by fresh ones."""
+
+    type: Literal["entity"] = "entity"
+    of: str | None = None
+    """What they are ids of. Columns with the same get the same fresh ids. By default, the column's name."""
 
 
 class Code(Read):
@@ -101,6 +111,7 @@ def type_of(column: Any) -> str | None:
 
 Column = Annotated[
     Annotated[Category, Tag("<category>")]
+    | Annotated[Entity, Tag("<entity>")]
     | Annotated[Code, Tag("<code>")]
     | Annotated[Number, Tag("<number>")]
     | Annotated[Date, Tag("<date>")]

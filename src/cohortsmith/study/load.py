@@ -1,6 +1,6 @@
 """Read a study file, and put its mistakes in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from cohortsmith.errors import StudyError, did_you_mean
+from cohortsmith.errors import CohortsmithError, StudyError, did_you_mean
 from cohortsmith.study.checks import check_study
 from cohortsmith.study.study import Study
 
@@ -22,19 +22,44 @@ INVISIBLE = {
 }
 
 
-def load_study(path: str | PathLike[str], data: str | PathLike[str] | None = None) -> Study:
-    """Read and check a study. `data` stands for ${COHORTSMITH_DATA} in its paths."""
-    path = Path(path)
+StudyLike = Study | Mapping[str, Any] | str | PathLike[str]
+
+
+def load_study(path: StudyLike, data: str | PathLike[str] | None = None) -> Study:
+    """Check a study, from a file, a dict or an object. `data` stands for ${COHORTSMITH_DATA} in its paths."""
+    if isinstance(path, Study):
+        with blaming(path.file):
+            check_study(path)
+        return path
+    return study_of(*content_of(path), data)
+
+
+def content_of(study: Mapping[str, Any] | str | PathLike[str]) -> tuple[dict[str, Any], str]:
+    """With the name of its file, if it has one."""
+    if isinstance(study, Mapping):
+        return dict(study), ""
+    if not isinstance(study, str | PathLike):  # Its text might be a table of real rows.
+        raise CohortsmithError(f"A study is needed here, and this is a {type(study).__name__}.")
+    if "\n" in str(study):
+        return _parse_yaml(str(study).encode()), ""
+    with blaming(str(study)):
+        try:
+            return _parse_yaml(Path(study).read_bytes()), str(study)
+        except OSError as error:
+            raise StudyError("", f"cannot be read: {error.strerror}.") from None
+
+
+def study_of(content: Mapping[str, Any], file: str, data: str | PathLike[str] | None = None) -> Study:
     variables = (
         {"COHORTSMITH_DATA": str(data if "://" in str(data) else Path(data).absolute())} if data else {}
     )
-    with blaming(str(path)):
-        context = {"folder": str(path.absolute().parent), "variables": variables}
+    folder = Path(file).absolute().parent if file else Path.cwd()
+    with blaming(file):
         try:
-            study = Study.model_validate(_read_yaml(path), context=context)
+            study = Study.model_validate(content, context={"folder": str(folder), "variables": variables})
         except ValidationError as error:
             raise _explain(error) from None
-        study._file = str(path)
+        study._file = file
         check_study(study)
     return study
 
@@ -71,14 +96,12 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _read_yaml(path: Path) -> Any:
+def _parse_yaml(text: bytes) -> dict[str, Any]:
     try:
-        content = yaml.load(path.read_bytes(), _Loader)
-    except OSError as error:
-        raise StudyError("", f"cannot be read: {error.strerror}.") from None
+        content = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = next((hint for mark, hint in INVISIBLE.items() if mark.encode() in path.read_bytes()), "")
+        hint = next((hint for mark, hint in INVISIBLE.items() if mark.encode() in text), "")
         raise StudyError(line, f"not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError:
         raise StudyError("", "is not UTF-8 text. Save it as UTF-8.") from None

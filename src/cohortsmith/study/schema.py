@@ -6,7 +6,7 @@ from cohortsmith.study.study import Study
 
 SHORT_FORMS = {
     **{name: {"type": "string"} for name in ("Files", "Ends", "Parent")},
-    **{name: {"const": name.lower()} for name in ("Category", "Number", "Date", "Blank")},
+    **{name: {"const": name.lower()} for name in ("Category", "Entity", "Number", "Date", "Blank")},
 }
 
 

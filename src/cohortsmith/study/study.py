@@ -1,6 +1,7 @@
 """The whole study, and the part that each of its columns plays."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, NonNegativeInt, PrivateAttr, Tag
 
@@ -9,7 +10,7 @@ from cohortsmith.study.base import Section
 from cohortsmith.study.columns import Derive, type_of
 from cohortsmith.study.privacy import Privacy
 from cohortsmith.study.settings import ModelSettings
-from cohortsmith.study.sources import Files
+from cohortsmith.study.sources import Files, Stored
 from cohortsmith.study.tables import Events, Lookup, Subjects, Table
 
 SUBJECTS = "subjects"
@@ -22,7 +23,7 @@ Role = Literal[
 
 
 class NamedHoldout(Section):
-    ids: Files
+    ids: Stored
     """A table whose id column lists the subjects to keep back."""
 
 
@@ -62,6 +63,29 @@ class Study(Section):
         return {SUBJECTS: self.subjects} | {
             name: self.events[name] for name in sorted(self.events, key=self.depth)
         }
+
+    def with_sources(self, replace: Callable[[Files, str], Files]) -> Study:
+        """With each file or database table replaced, given its place in the study."""
+
+        def walk(part: Any, key: str) -> Any:
+            if isinstance(part, Files):
+                return replace(part, key[1:])
+            if isinstance(part, dict):
+                return {name: walk(own, f"{key}.{name}") for name, own in part.items()}
+            if isinstance(part, Section):
+                return part.model_copy(
+                    update=walk({name: getattr(part, name) for name in part.model_fields_set}, key)
+                )
+            return part
+
+        return walk(self, "")
+
+    @property
+    def sources(self) -> dict[str, Files]:
+        """Every file and database table, by its place in the study."""
+        found: dict[str, Files] = {}
+        self.with_sources(lambda source, key: found.setdefault(key, source))
+        return dict(sorted(found.items()))
 
     def depth(self, name: str) -> int:
         parent = self.events[name].parent
@@ -113,5 +137,6 @@ class Study(Section):
     def roles(self, name: str) -> dict[str, Role]:
         """Every column that a table names, with its part. Structure outranks a type under `columns`."""
         listed = {column: type_of(settings) for column, settings in self.tables[name].columns.items()}
+        listed |= {column: "category" for column, role in listed.items() if role == "entity"}
         listed |= dict.fromkeys(self.formulas(name), "derive")
         return listed | {column: role for role, column in self.structure(name).items()}  # type: ignore[return-value]

@@ -6,9 +6,10 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from cohortsmith.study.base import Names, Section
 from cohortsmith.study.columns import Category, Column
-from cohortsmith.study.sources import Files, Source
+from cohortsmith.study.sources import Source, Stored
 
 FORM = " (form)"
+WITH_FORMS = "censored", "partial", "missing_kinds"
 
 
 class Ends(Section):
@@ -52,7 +53,7 @@ class Table(Section):
         return columns | {
             name + FORM: Category(form_of=name, by=getattr(column, "by", None))
             for name, column in columns.items()
-            if getattr(column, "censored", False) or getattr(column, "partial", False)
+            if any(getattr(column, setting, False) for setting in WITH_FORMS)
         }
 
 
@@ -85,7 +86,7 @@ class Events(Table):
 class Lookup(Section):
     """A public table, joined after synthesis to every table that lists its key."""
 
-    source: Files
+    source: Stored
     key: str
     columns: list[str] | None = None
     """The columns to add. All of them by default."""

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
+from math import floor
 
 import numpy as np
 
@@ -235,15 +237,9 @@ def _is_sharp(view: View, every: Floats, weights: Floats, edge: float, values: F
 
 def _roundest(low: float, high: float) -> float:
     """The number with the fewest digits that is above `low` and at most `high`. It is nobody's own."""
-    units = (step * 10.0**power for power in range(12, -12, -1) for step in (5, 1))
-    return next(
-        (
-            float(f"{cut:.12g}")
-            for unit in units
-            if (cut := np.floor(high / unit + 1e-9) * unit) > low + 1e-9 * unit
-        ),
-        high,
-    )
+    units = (step * Decimal(10) ** power for power in range(12, -12, -1) for step in (5, 1))
+    cuts = (float(floor(Decimal(f"{high:.12g}") / unit) * unit) for unit in units)
+    return next((cut for cut in cuts if cut > low + 1e-9 * abs(low)), high)
 
 
 def _rule(view: View, name: str, conditions: list[str], words: list[str]) -> Rule | None:

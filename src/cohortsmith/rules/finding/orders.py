@@ -11,9 +11,7 @@ from cohortsmith.columns.grid import CYCLES, DAY, phases
 from cohortsmith.rules.finding.terms import Term, View, listed, neighbours
 from cohortsmith.rules.rulebook import Rule
 
-OVERLAPS_OF_CHANCE = (
-    0.2  # Intervals seldom overlap even by chance, so a little dirt is a larger share of that.
-)
+OVERLAPS_OF_CHANCE = 0.2  # Intervals seldom overlap even by chance, so dirt is a larger share of that.
 WEEKDAYS = "Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"  # From 1970-01-01.
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 CLOSED_EXPECTED, CLOSED_SHARE = 8, 0.01
@@ -73,8 +71,9 @@ def overlaps(view: View) -> Iterator[Rule]:
             room = np.full(len(length), np.nan)
             room[one] = start[other] - start[one]
             shuffled, known = length[view.shuffle], np.isfinite(room + length)
-            if view.bears_out(length > room, shuffled > room, known, OVERLAPS_OF_CHANCE):
-                strict = not (length == room).any() and view.people(shuffled == room) >= CLOSED_EXPECTED
+            strict = not (length == room).any() and view.people(shuffled == room) >= CLOSED_EXPECTED
+            by_chance = shuffled >= room if strict else shuffled > room
+            if view.bears_out(length > room, by_chance, known, OVERLAPS_OF_CHANCE):
                 words = f"the subject's next row{which} never starts before this one ends, by its {end.words}"
                 yield view.rule(
                     f"no overlap by {end.words}",

@@ -1,0 +1,53 @@
+"""A workbook's sheets as CSV text, so that titles, totals and types are dealt with as in any other file."""
+
+import csv
+import io
+from datetime import date, datetime, time, timedelta
+from functools import lru_cache
+from typing import Any
+
+from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+
+@lru_cache(1)
+def sheet_names(content: bytes) -> list[str]:
+    """Those that are shown, and are not empty."""
+    book, shown = (
+        CalamineWorkbook.from_filelike(io.BytesIO(content)),
+        (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible),
+    )
+    names = (sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == shown)
+    return [name for name in names if book.get_sheet_by_name(name).height]
+
+
+@lru_cache(8)
+def sheet_text(content: bytes, name: str) -> bytes:
+    sheet = CalamineWorkbook.from_filelike(io.BytesIO(content)).get_sheet_by_name(name)
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if content[30:38] != b"mimetype" else ():
+        for row in rows[top + 1 : bottom + 1]:  # A value that spans rows belongs to each.
+            row[left] = rows[top][left]
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        zip(*map(_spelt, list(zip(*rows, strict=True))[(sheet.start or (0, 0))[1] :]), strict=True)
+    )
+    return text.getvalue().encode()
+
+
+def _spelt(column: tuple[Any, ...]) -> list[Any]:
+    timed = any(isinstance(cell, datetime) for cell in column)
+
+    def text(cell: Any) -> Any:
+        match cell:
+            case float():
+                return f"{cell:.15g}"  # The digits that a spreadsheet keeps.
+            case date() if timed and not isinstance(cell, datetime):
+                return datetime.combine(cell, time())
+            case timedelta():
+                minutes, seconds = divmod(round(cell.total_seconds()), 60)
+                return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+            case CellError():
+                return cell.value
+        return cell
+
+    return list(map(text, column))
