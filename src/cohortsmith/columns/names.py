@@ -26,7 +26,7 @@ ID = Hint(
     unless="(pa|flu|ac|oid|val|cov|lip|morb|thyro|opio|stero|medica)id_$",
 )
 _PERSON_ID = f"({_PEOPLE}).*({_NUMBERED})_$ _mrn_ _phn_ pid_$ _nhs_ ^_(patient|subject|person)_$"
-PERSON_ID = Hint(_PERSON_ID, unless="lipid")
+PERSON_ID = Hint(_PERSON_ID, unless="lipid ^_..spid_$")
 SUBJECT_ID = Hint(f"{_PERSON_ID} ^_id_$ (study|case|record)_?id_$")
 PEOPLE = Hint(f"{_PEOPLE} demogr _demo_ cohort baseline people")
 SEQUENCE = Hint("seq _line_ _rank_ _position_ ^_order_$ visit_?(no|num)")

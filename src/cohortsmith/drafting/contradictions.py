@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from cohortsmith.errors import StudyError
+from cohortsmith.rules.parsing import reads
 from cohortsmith.rules.scope import Scope
 from cohortsmith.storage.sql import quoted
 from cohortsmith.study.columns import Follows
@@ -20,7 +21,8 @@ def contradicted(real: Scope) -> dict[str, dict[str, float]]:
             if isinstance(own, Follows)
         }
         for column, formula in (usual | real.study.formulas(name)).items():
-            if formula.startswith("row_number()"):  # Real rows that tie may be numbered in any order.
+            # Real rows that tie may be numbered in any order, and a sample has another total.
+            if formula.startswith("row_number()") or frozenset() in reads(formula).partitions:
                 continue
             with suppress(StudyError):  # It fails on a real value.
                 broken = real.broken(

@@ -7,7 +7,7 @@ import numpy as np
 from cohortsmith.columns.arrays import Ints
 from cohortsmith.columns.encodings import Encodings
 from cohortsmith.columns.variables import Numeric, Variable
-from cohortsmith.generation.rows import Rows
+from cohortsmith.generation.rows import ALONE, CLOSES, OWN_TIME, TIME, Rows
 from cohortsmith.rules.parsing import reads
 from cohortsmith.rules.rulebook import Rule, Rulebook
 from cohortsmith.storage.sql import quoted
@@ -79,6 +79,22 @@ class Move:
         ]
 
 
+@dataclass(frozen=True, eq=False)
+class Retiming(Move):
+    """Takes the donor's time, counted from a baseline date. Rows of one time belong together, and stay."""
+
+    origin: str
+
+    def applied(self, rows: Rows, donors: Rows) -> Rows:
+        time = donors.values[TIME] + rows.values[self.origin] - donors.values[self.origin]
+        free = np.isfinite(time) & ~(time > rows.values[CLOSES]) & (rows.values[ALONE] > 0)
+        rows.values[TIME] = rows.values[OWN_TIME] = np.where(free, time, rows.values[TIME])
+        for variable in self.encodings.variables_of(self.table):
+            if isinstance(variable, Numeric):
+                rows.restore(variable, self.encodings)
+        return rows
+
+
 def moves_for(rule: Rule, rulebook: Rulebook, encodings: Encodings) -> list[Move]:
     """The row's own columns that could mend a rule. The last drawn is first, since the least rests on it."""
     layout = encodings.layout.tables[rule.table]
@@ -96,6 +112,11 @@ def moves_for(rule: Rule, rulebook: Rulebook, encodings: Encodings) -> list[Move
     ]
     if (label := layout.playing("label")) and label.slot in slots and rule.table != SUBJECTS:
         moves.insert(0, Move(encodings, rule.table, label.slot, None))
+    if (time := layout.playing("time")) in fields and time and rule.table not in (SUBJECTS, *encodings.links):
+        dates = (
+            f for f in encodings.layout.baseline if f.role == "date" and (SUBJECTS, f.name.lower()) in inputs
+        )
+        moves += [Retiming(encodings, rule.table, time.slot, None, date.slot) for date in dates]
     return moves[::-1]
 
 

@@ -14,6 +14,8 @@ from cohortsmith.study import SUBJECTS
 
 TIME, OWN_TIME, CLOSES = "time", "own time", "closes"
 """Values that are not slots: where the model placed the row, when it happened, and the subject's ending."""
+ALONE = "alone"
+"""1 for a row with no other of its table and subject at that time."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from cohortsmith.columns.variables import Numeric
 from cohortsmith.generation.keys import Keys
 from cohortsmith.generation.rendering import Renderer
 from cohortsmith.generation.repair import Repairer, Repairs
-from cohortsmith.generation.rows import CLOSES, OWN_TIME, TIME, Rows
+from cohortsmith.generation.rows import ALONE, CLOSES, OWN_TIME, TIME, Rows
 from cohortsmith.generation.shards import Shard
 from cohortsmith.generation.visits import Visits, attach
 from cohortsmith.model.histories import Histories
@@ -63,7 +63,10 @@ class Shaper:
             encodings.variables_of(name),
         )
         classes = {variable.slot: histories.classes[variable.slot][event] for variable in variables}
-        values = {TIME: time, OWN_TIME: time, CLOSES: tables[SUBJECTS].values[TIME][subject]}
+        values = {TIME: time, OWN_TIME: time.copy(), CLOSES: tables[SUBJECTS].values[TIME][subject]}
+        tied = (np.diff(subject) == 0) & (np.diff(time) == 0)
+        values[ALONE] = 1.0 - (np.append(tied, False) | np.append(False, tied))[: len(time)]
+        values |= {slot: tables[SUBJECTS].values[slot][subject] for slot in encodings.baseline_dates}
         rows = Rows(
             name, subject, histories.label[event], classes, {}, values, event, np.full(len(event), NO_ROW)
         )

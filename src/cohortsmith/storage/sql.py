@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 
 import duckdb
@@ -26,7 +27,9 @@ def connect(
     connection = duckdb.connect(config=config)
     if spill and spill.protocol:  # The tables are in the same store, and this needs no extension.
         connection.register_filesystem(spill.fs)
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    connection.execute("SET TimeZone = 'UTC'")
+    with suppress(duckdb.InvalidInputException):  # In a notebook with no widgets there is no bar to turn off.
+        connection.execute("SET enable_progress_bar = false")
     connection.execute(f"SET allowed_paths = [{', '.join(map(literal, files))}]::VARCHAR[]")
     connection.execute("SET enable_external_access = false")
     return connection

@@ -25,8 +25,10 @@ class TimeWindow(NamedTuple):
 
     now: Floats
     last: Floats
+    index: Floats
+    """Time 0, or the next of the subject's baseline dates."""
     due: Floats
-    """Infinite when nothing is."""
+    """Like `index`, infinite when nothing is."""
     visit_end: Floats
     occasions: Ints
     """How many more the plan asks for."""
@@ -36,9 +38,8 @@ class TimeWindow(NamedTuple):
 
     @property
     def atoms(self) -> Floats:
-        """[subjects, ATOMS]: time 0, what is due, and the last time. None lies beyond the last."""
-        index = np.where(self.now < 0, 0, np.inf)
-        return np.minimum(np.column_stack([index, self.due, self.last]), self.last[:, None])
+        """[subjects, ATOMS]: the index, what is due, and the last time. None lies beyond the last."""
+        return np.minimum(np.column_stack([self.index, self.due, self.last]), self.last[:, None])
 
     def take(self, rows: np.ndarray | tuple[slice, None]) -> TimeWindow:
         return TimeWindow._make(each[rows] for each in self)

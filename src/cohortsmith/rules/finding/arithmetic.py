@@ -28,12 +28,13 @@ def sums(view: View) -> Iterator[tuple[Term, list[str]]]:
 
 def products(view: View) -> Iterator[tuple[Term, list[str]]]:
     for relation in _relations(view, _logarithm):
-        for target in (term for term in reversed(relation) if not term.qualifier):
-            is_result = 2 * target.size >= max(
-                term.size for term in relation
-            )  # It is as varied as any factor.
-            if is_result and (formula := _product(relation, target)):
-                yield target, [formula]
+        # A result is about as varied as any factor, and is no root of them.
+        varied = [
+            t for t in reversed(relation) if not t.qualifier and 4 * t.size >= max(o.size for o in relation)
+        ]
+        formulas = [(target, formula) for target in varied if (formula := _product(relation, target))]
+        for target, formula in sorted(formulas, key=lambda pair: ".5)" in pair[1]):
+            yield target, [formula]
 
 
 def _logarithm(term: Term) -> Floats:

@@ -17,7 +17,7 @@ from cohortsmith.rules.rulebook import Rule
 EXPECTED = 12  # People in a cell by chance. It is then empty once in 160,000 times.
 OF_CHANCE = 0.005  # Stricter than for other rules, since a man can have breast cancer.
 MOST_LEVELS, MOST_CELLS = 300, 12_000
-SHARP, AGE_STEP = 4, 5
+SHARP, AGE_STEP, DIRTY_EDGE = 4, 5, 0.02
 SIDES = {1: "under", -1: "over"}
 
 
@@ -184,6 +184,9 @@ def _thresholds(view: View, kinds: _Levels, number: Term, values: Floats, text: 
     """Levels that start or stop abruptly at some value of a number, as work does at 18, or at any age."""
     if not 1 < len(kinds.common) <= (MOST_LEVELS if (is_age := names.AGE(number.column)) else 6):
         return None
+    # Among few people, any number that each of them repeats would seem to have an edge.
+    if not is_age and view.people(np.isfinite(values)) < 10 * view.enough:
+        return None
     rows = np.flatnonzero(np.isfinite(values))
     classes, weights, cuts = kinds.classes[rows], view.weights[rows], dict[tuple[int, float], list[int]]()
     for place in range(len(kinds.common)):
@@ -191,23 +194,17 @@ def _thresholds(view: View, kinds: _Levels, number: Term, values: Floats, text: 
         if (people := view.people(own)) < view.enough:
             continue
         for sign in (1, -1):
-            every, (edge, inner) = (
-                sign * values[rows],
-                np.quantile(sign * values[own], [0.002, 0.1], method="lower"),
-            )
-            cut = (
-                AGE_STEP * (edge // AGE_STEP)
-                if is_age and not _is_sharp(view, every, weights, edge, sign * values[own], own)
-                else None
-            )
-            if cut is None and _is_sharp(view, every, weights, edge, sign * values[own], own):
-                cut = _roundest(
-                    max(every[every < edge].max(initial=-np.inf), edge - (inner - edge) - number.step)
-                    if not is_age
-                    else np.floor(edge) - 1,
-                    edge,
-                )
-            if cut is not None and people * weights[every < cut].sum() >= EXPECTED * weights.sum():
+            every, theirs = sign * values[rows], sign * values[own]
+            edge, inner = np.quantile(theirs, [0.002, 0.1], method="lower")
+            if _is_sharp(view, every, weights, edge, theirs, own):
+                below = max(every[every < edge].max(), 2 * edge - inner - number.step)
+                cut = _roundest(np.floor(edge) - 1 if is_age else below, edge)
+            elif is_age:
+                cut = AGE_STEP * (edge // AGE_STEP)
+            else:
+                continue
+            expected = people * weights[every < cut].sum() / weights.sum()
+            if expected >= max(EXPECTED, view.people(own[theirs < cut]) / DIRTY_EDGE):
                 cuts.setdefault((sign, sign * cut + 0.0), []).append(place)
     clauses = [(kinds.among(np.array(places)), sign, cut) for (sign, cut), places in cuts.items()]
     conditions = [

@@ -19,6 +19,7 @@ from cohortsmith.study import SUBJECTS
 Proposals = Iterator[tuple[Term, list[str]]]
 
 SCREENED_ROWS = 2_000
+FLAG_ERRORS = 0.1  # Of flagged rows: a value next to its limit may have been rounded across it.
 MOST_DATES, MOST_LEVELS, NEAR_LIMITS = 8, 12, 6
 DURATIONS = [
     *(f"date_sub('{unit}', {{0}}, {{1}})" for unit in ("year", "month", "week", "day", "hour", "minute")),
@@ -74,7 +75,8 @@ def flags(view: View) -> Proposals:
         near = sorted((t for t in numbers if t is not flag), key=lambda t: abs(view.own.index(t) - place))[
             :NEAR_LIMITS
         ]
-        left, cases, known = set(np.unique(flag.classes[rows]).tolist()), list[str](), list[str]()
+        usual, cases, known = int(np.bincount(flag.classes[rows]).argmax()), list[str](), list[str]()
+        left = set(np.unique(flag.classes[rows]).tolist()) - {usual}
         for (value, limit), strict in itertools.product(itertools.permutations(near, 2), (True, False)):
             margin = value.numbers[rows] - limit.numbers[rows]
             counts = np.bincount(
@@ -87,15 +89,13 @@ def flags(view: View) -> Proposals:
             errors = counts.sum() - 2 * counts[level] + totals[level]
             if (
                 level in left
-                and len(left) > 1
-                and errors <= 2 * DIRT * counts[level] < 2 * DIRT * totals.sum()
+                and errors <= FLAG_ERRORS * counts[level] < FLAG_ERRORS * totals.sum()
                 and view.people(flag.classes == level) >= view.enough
             ):
                 left.remove(level)
                 test = f"{value.sql} {'>' if strict else '>='} {limit.sql}"
                 cases.append(f"WHEN {test} THEN {literal(flag.value_of(level))}")
                 known.append(f"{value.sql} - {limit.sql} IS NOT NULL")
-        usual = max(left, key=lambda level: np.count_nonzero(flag.classes == level))
         if cases and view.people(flag.classes == usual) >= view.enough:
             cases.append(f"WHEN {' OR '.join(known)} THEN {literal(flag.value_of(usual))}")
             yield flag, [f"CASE {' '.join(cases)} END"]

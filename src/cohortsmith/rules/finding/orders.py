@@ -14,6 +14,7 @@ from cohortsmith.rules.rulebook import Rule
 OVERLAPS_OF_CHANCE = 0.2  # Intervals seldom overlap even by chance, so dirt is a larger share of that.
 WEEKDAYS = "Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"  # From 1970-01-01.
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
+TELLING = 0.04  # The least share of rows that would be out of order by chance.
 CLOSED_EXPECTED, CLOSED_SHARE = 8, 0.01
 
 
@@ -40,7 +41,12 @@ def _order(view: View, one: Term, other: Term) -> tuple[tuple[Term, Term], str] 
     are_numbers = one.is_quantity and other.is_quantity and not (one.is_category and other.is_category)
     for low, high in ((other, one), (one, other)) if are_numbers or (one.is_date and other.is_date) else ():
         (lows, first), (highs, second) = low.beside(high), high.beside(low)
-        if view.bears_out(lows > highs, lows > highs[view.shuffle], np.isfinite(lows + highs)):
+        known = np.isfinite(lows + highs)
+        shuffled = highs.copy()
+        shuffled[known] = highs[view.shuffle[known[view.shuffle]]]
+        # Numbers on unlike scales keep their order but for a few outliers, and that is no rule.
+        is_telling = one.is_date or np.count_nonzero(lows > shuffled) >= TELLING * np.count_nonzero(known)
+        if is_telling and view.bears_out(lows > highs, lows > shuffled, known):
             return (low, high), f"{first} <= {second}"
     return None
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from cohortsmith.columns.typed import to_doubles
 from cohortsmith.errors import StudyError
 from cohortsmith.rules.finding import arithmetic, exclusions, formulas, orders, repeats
-from cohortsmith.rules.finding.terms import DIRT, Term, View
+from cohortsmith.rules.finding.terms import DIRT, OF_CHANCE, Term, View
 from cohortsmith.rules.parsing import reads, reads_itself
 from cohortsmith.rules.rulebook import Rule, Rulebook
 from cohortsmith.rules.scope import Scope
@@ -45,9 +45,7 @@ def find_formulas(scope: Scope, subject_bits: int = 0) -> list[Rule]:
         settled = {term for term in view.own if term.role in ("time", "derive")}
         for search in FORMULAS:
             for term, proposed in search(view):
-                if term not in settled and (
-                    rule := _confirmed(view, term, proposed, loose=search is arithmetic.products)
-                ):
+                if term not in settled and (rule := _confirmed(view, term, proposed, search)):
                     if _is_circular(scope.study, [*found, rule]):
                         continue
                     found.append(rule)
@@ -68,9 +66,9 @@ def _is_circular(study: Study, rules: list[Rule]) -> bool:
     return False
 
 
-def _confirmed(view: View, term: Term, proposed: list[str], *, loose: bool) -> Rule | None:
+def _confirmed(view: View, term: Term, proposed: list[str], search: object) -> Rule | None:
     """The formula that fits best, if it gives nearly every value, and far more than the usual one would."""
-    present, fits = term.classes > 0, []
+    present, fits, loose = term.classes > 0, [], search is arithmetic.products
     for formula, values in zip(proposed, view.scope.select(view.name, proposed, "find_rules"), strict=True):
         known = values.is_valid().to_numpy(zero_copy_only=False)
         wrong = _differ(term, values, loose=loose) & present & known
@@ -78,7 +76,8 @@ def _confirmed(view: View, term: Term, proposed: list[str], *, loose: bool) -> R
     *_, formula, values, known, wrong = min(fits, key=lambda fit: fit[:2])
     both = present & known
     unusual = both & (term.classes != np.bincount(term.classes[both], minlength=1).argmax())
-    if both.sum() < present.sum() / 4 or not view.bears_out(wrong, unusual, both):
+    of_chance = formulas.FLAG_ERRORS if search is formulas.flags else OF_CHANCE
+    if both.sum() < present.sum() / 4 or not view.bears_out(wrong, unusual, both, of_chance):
         return None
     if (
         pa.types.is_floating(values.type)
