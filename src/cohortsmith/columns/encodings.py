@@ -14,6 +14,7 @@ from cohortsmith.columns.variables import Variable
 from cohortsmith.study import SUBJECTS
 
 MOST_CLOSING = 64
+INSIDE, LATE = "inside", "late"  # How a row's time stands to its visit's end.
 
 
 class Follower(BaseModel, frozen=True):

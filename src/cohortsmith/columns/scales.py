@@ -40,6 +40,11 @@ class Scales(BaseModel, frozen=True):
         scales = {group: pieces for group, pieces in fitted.items() if pieces}
         if smooth:
             scales = {group: pieces.smoothed(tallies[group].rows.sum()) for group, pieces in scales.items()}
+        return cls.joined(scales, bins)
+
+    @classmethod
+    def joined(cls, scales: Mapping[int, Histogram], bins: int) -> Self:
+        """From histograms in order of group."""
         columns = [
             (np.full(len(pieces.share), index), pieces.bins(bins), pieces.first, pieces.last, pieces.share)
             for index, pieces in enumerate(scales.values())

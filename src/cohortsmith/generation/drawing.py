@@ -11,13 +11,12 @@ from cohortsmith.generation.request import Request
 from cohortsmith.generation.shaping import Shaped, Shaper
 from cohortsmith.generation.shards import Shard, Shards
 from cohortsmith.generation.writing import Writer, Written
-from cohortsmith.model.generator import Generator
-from cohortsmith.model.histories import Histories
+from cohortsmith.model.generator import Model
 from cohortsmith.parallel import Workers
 
 
 def generate_tables(
-    generator: Generator, finisher: Finisher, request: Request, folder: UPath, workers: Workers
+    generator: Model, finisher: Finisher, request: Request, folder: UPath, workers: Workers
 ) -> Written:
     """Write each table into the folder."""
     shards = Shards(partial(request.blocks, generator, finisher.rulebook, workers))
@@ -26,17 +25,6 @@ def generate_tables(
     return Writer(draw, finisher, folder).write_all(shards, sum(shards.size), workers, "Generating")
 
 
-def _draw_shard(generator: Generator, shaper: Shaper, seed: int, shard: Shard) -> Shaped:
+def _draw_shard(generator: Model, shaper: Shaper, seed: int, shard: Shard) -> Shaped:
     rng = np.random.default_rng([seed, 1, shard.number])
-    return shaper.shape(shard, _histories(generator, shard, rng), rng)
-
-
-def _histories(generator: Generator, shard: Shard, rng: np.random.Generator) -> Histories | None:
-    if not generator.lstm:
-        return None
-    # A flat table never pays for importing torch.
-    from cohortsmith.model.sequence.network import Network, threads
-    from cohortsmith.model.sequence.sampler import sample
-
-    with threads(1):
-        return sample(Network.restored(generator.lstm.config, generator.lstm.weights), shard.plans, rng)
+    return shaper.shape(shard, generator.histories(shard.plans, rng), rng)

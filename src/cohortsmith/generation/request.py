@@ -12,7 +12,7 @@ from cohortsmith.generation.keys import Keys
 from cohortsmith.generation.rendering import Renderer
 from cohortsmith.generation.repair import Repairer
 from cohortsmith.generation.rows import Rows
-from cohortsmith.model.generator import Generator
+from cohortsmith.model.generator import Generator, Model
 from cohortsmith.model.plan.plans import Plans
 from cohortsmith.parallel import Workers
 from cohortsmith.rules.rulebook import Rulebook
@@ -44,9 +44,13 @@ class Request:
         if self.baseline and (self.subjects or self.where):
             raise CohortsmithError("--baseline gives the subjects, so it takes no --subjects or --where.")
 
-    def blocks(self, generator: Generator, rulebook: Rulebook, workers: Workers) -> Iterator[Plans]:
+    def blocks(self, generator: Model, rulebook: Rulebook, workers: Workers) -> Iterator[Plans]:
         """The subjects' plans, the same each time."""
-        given = supplied_plans(self.baseline, generator) if self.baseline else None
+        given = (
+            supplied_plans(self.baseline, generator)
+            if self.baseline and isinstance(generator, Generator)
+            else None
+        )
         total = given.count if given else self.subjects or generator.subjects
         for start in range(0, total, BLOCK_SUBJECTS):
             count, rng = min(BLOCK_SUBJECTS, total - start), np.random.default_rng([self.seed or 0, 0, start])
@@ -60,7 +64,7 @@ class Request:
 
 def _drawn(
     count: int,
-    generator: Generator,
+    generator: Model,
     rulebook: Rulebook,
     rng: np.random.Generator,
     workers: Workers,
@@ -71,21 +75,21 @@ def _drawn(
     return Plans.joined(list(workers.map(_draw_part, (generator, rulebook), items)))
 
 
-def _draw_part(shared: tuple[Generator, Rulebook], part: tuple[int, int, Plans | None]) -> Plans:
+def _draw_part(shared: tuple[Model, Rulebook], part: tuple[int, int, Plans | None]) -> Plans:
     (generator, rulebook), (count, seed, given) = shared, part
     rng = np.random.default_rng(seed)
     repairer = Repairer(rulebook, _renderer(generator, count), rng, Counter())
     return repairer.repaired_plans(generator.plans(count, rng, given), given.classes if given else ())
 
 
-def _renderer(generator: Generator, count: int) -> Renderer:
+def _renderer(generator: Model, count: int) -> Renderer:
     return Renderer(generator.encodings, Keys(generator.encodings.keys, count, 0), np.arange(count))
 
 
 def _matching(
     where: str,
     count: int,
-    generator: Generator,
+    generator: Model,
     rulebook: Rulebook,
     rng: np.random.Generator,
     workers: Workers,

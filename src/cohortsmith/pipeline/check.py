@@ -13,6 +13,7 @@ from cohortsmith.generation import Finisher
 from cohortsmith.pipeline.evidence import checked
 from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, opened
 from cohortsmith.pipeline.prepare import LOUD_SHARE, check_finishing, split_lines
+from cohortsmith.pipeline.private import forecast
 from cohortsmith.pipeline.rules import rulebook_of
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.storage.run_folder import RunFolder, Stage
@@ -63,6 +64,8 @@ def _try(job: Job) -> Summary:
     Stage(run.prepared.folder).commit("trial", summary)
     check_finishing(trial := replace(job, run=run))
     checked(trial)
+    if study.privacy.epsilon:
+        summary |= forecast(trial, summary)
     real, rulebook = (
         scope_of(Cohort.open(run.prepared, run.scratch), study, COUNTED_CELLS),
         rulebook_of(trial),
@@ -92,6 +95,11 @@ def _forecast(summary: Summary) -> Iterator[tuple[str, bool]]:
     if (sample := summary["sample"]) < 1:
         yield f"These figures are for {sample:.1%} of the subjects. With all, fewer values are rare.", False
     yield from ((line, False) for line in split_lines(summary))
+    if needed := summary.get("needed"):
+        yield (
+            f"At this budget, a value needs at least {needed:,} people to appear, unless it is declared.",
+            False,
+        )
     for name, rows in summary["rows"].items():
         yield f"{name}: {rows['usable']:,} usable rows", False
         for reason, count in rows["rejected"].items():
@@ -100,7 +108,7 @@ def _forecast(summary: Summary) -> Iterator[tuple[str, bool]]:
             ("coarsened", "of values are too rare to keep"),
             ("contradicted", "of rows contradict its setting"),
         ):
-            for column, share in summary[what][name].items():
+            for column, share in summary[what].get(name, {}).items():
                 if share >= SHOWN_SHARE:
                     yield f"  {column}: {share:.0%} {fate}", share >= LOUD_SHARE
         for rule in (rule for rule in summary["rules"] if rule["table"] == name):

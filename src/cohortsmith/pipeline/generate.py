@@ -5,10 +5,11 @@ from dataclasses import asdict, replace
 from upath import UPath
 
 from cohortsmith import progress
+from cohortsmith.errors import CohortsmithError
 from cohortsmith.generation import Finisher, Request, generate_tables
 from cohortsmith.generation.baselines import check_baselines
 from cohortsmith.generation.writing import Written
-from cohortsmith.model.generator import Generator
+from cohortsmith.model.generator import Generator, Model
 from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, fingerprint_of, opened
 from cohortsmith.pipeline.prepare import LOUD_SHARE, prepared
 from cohortsmith.pipeline.rules import rulebook_of
@@ -17,7 +18,7 @@ from cohortsmith.pipeline.train import trained
 from cohortsmith.storage.delta import read_table
 from cohortsmith.storage.files import files_in, locate, move
 from cohortsmith.storage.run_folder import Stage, fingerprint, software
-from cohortsmith.study import SUBJECTS
+from cohortsmith.study import SUBJECTS, Study
 from cohortsmith.study.sources import Files
 
 
@@ -53,8 +54,12 @@ def generated(job: Job, request: Request, folder: UPath | None = None) -> Summar
 
     def draw() -> None:
         """The tables that were there stay until the new ones are whole."""
-        generator = Generator.load(run.model)
+        generator = _kind_of_model(study).load(run.model)
         if request.baseline:
+            if not isinstance(generator, Generator):
+                raise CohortsmithError(
+                    "--baseline rows are released as they are, outside `privacy.epsilon`. Use --where."
+                )
             check_baselines(request.baseline, read_table(run.prepared.baseline), generator)
         finisher = Finisher.open(study, generator.encodings.layout, rulebook.found)
         written.append(generate_tables(generator, finisher, request, partial, job.workers))
@@ -89,3 +94,11 @@ def generated(job: Job, request: Request, folder: UPath | None = None) -> Summar
     if strays := sorted(files_in(target).keys() - (stage.manifest() or {})["files"].keys()):
         raise stage.damaged(f"{strays[0]} was not written by `generate`")
     return summary
+
+
+def _kind_of_model(study: Study) -> type[Model]:
+    if not study.privacy.epsilon:
+        return Generator
+    from cohortsmith.private.generator import PrivateGenerator
+
+    return PrivateGenerator

@@ -4,7 +4,7 @@ import uuid
 from typing import Any
 
 from cohortsmith.pipeline.job import Job, fingerprint_of, summary_of
-from cohortsmith.pipeline.keeping import preparation_settings
+from cohortsmith.pipeline.keeping import by_name, preparation_settings
 from cohortsmith.storage.files import checksums, locate
 from cohortsmith.storage.run_folder import Stage, fingerprint, software
 from cohortsmith.study.sources import Catalog, Query
@@ -19,9 +19,11 @@ def of_prepared(job: Job) -> str:
 
 def of_model(job: Job) -> str:
     """By what the prepared tables hold, so that an upgrade or a moved folder costs no training."""
-    return fingerprint(
-        summary_of(job.run.prepared.folder)["content"], job.study.seed, job.study.model.model_dump()
-    )
+    study, content = job.study, summary_of(job.run.prepared.folder)["content"]
+    if study.privacy.epsilon:  # No seed reaches this fit.
+        budget = study.privacy.model_dump(include={"epsilon", "delta", "share"})
+        return fingerprint(content, budget, preparation_settings(by_name(study)))
+    return fingerprint(content, study.seed, study.model.model_dump())
 
 
 def of_report(job: Job) -> str:

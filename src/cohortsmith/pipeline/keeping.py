@@ -45,7 +45,7 @@ def outlives_sources(study: Study, run: RunFolder) -> bool:
     read = [source for key, source in study.sources.items() if not key.startswith("lookups.")]
     if not (read and _is_kept(run)) or any(isinstance(own, Database) or is_there(own) for own in read):
         return False
-    if preparation_settings(_by_name(study)) != preparation_settings(_by_name(kept_study(run))):
+    if preparation_settings(by_name(study)) != preparation_settings(by_name(kept_study(run))):
         return False
     progress.note("The sources are gone, so this goes on from the rows that were prepared.", loud=True)
     return True
@@ -59,10 +59,16 @@ def preparation_settings(study: Study) -> list[object]:
         amended = [column for column, formula in formulas.items() if reads_itself(formula, name, column)]
         later: Any = {"rules": True, "columns": {column: {"derive"} for column in formulas}}
         tables.append([name, table.model_dump(exclude=later), amended])
-    return [tables, study.holdout, study.max_rejected, study.privacy.min_subjects]
+    return [
+        tables,
+        study.holdout,
+        study.max_rejected,
+        study.privacy.min_subjects,
+        bool(study.privacy.epsilon),
+    ]
 
 
-def _by_name(study: Study) -> Study:
+def by_name(study: Study) -> Study:
     return study.with_sources(
         lambda source, _: source.model_copy(update={"path": PurePath(source.path).name})
     )

@@ -12,7 +12,7 @@ from cohortsmith.storage.run_folder import fingerprint
 
 def rulebook_of(job: Job) -> Rulebook:
     study, run = job.study, job.run
-    if not study.find_rules:
+    if not study.find_rules or study.privacy.epsilon:
         return Rulebook(study)
 
     def work() -> Summary:

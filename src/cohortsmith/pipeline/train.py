@@ -1,8 +1,11 @@
 """The `train` stage."""
 
+from functools import partial
+
 from cohortsmith.pipeline import identities
-from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, opened
+from cohortsmith.pipeline.job import Job, Place, StudyLike, Summary, opened, summary_of
 from cohortsmith.pipeline.prepare import prepared
+from cohortsmith.pipeline.private import affordable, fit_privately
 from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.storage.files import remove
 from cohortsmith.training.fitting import fit_generator
@@ -18,6 +21,10 @@ def train(study: StudyLike, out: Place = "run", *, runtime: Runtime = LAPTOP) ->
 def trained(job: Job) -> Summary:
     study, run = job.study, job.run
     identity = identities.of_model(job)
+
+    if study.privacy.epsilon:
+        fit, _ = affordable(job, identity, summary_of(run.prepared.folder))
+        return job.stage("train", run.model, identity, partial(fit_privately, job, fit))
 
     def work() -> Summary:
         checkpoints = run.checkpoints / identity  # Only the same fit may go on from them.

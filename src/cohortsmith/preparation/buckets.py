@@ -1,5 +1,6 @@
 """Work on whole histories, one bucket of subjects at a time, on Spark's executors."""
 
+import pickle
 import threading
 from collections.abc import Callable, Iterator
 
@@ -20,18 +21,18 @@ def part_name(bucket: int) -> str:
     return f"part-{bucket:05}.parquet"
 
 
-def for_each_bucket(spark: SparkSession, buckets: int, task: Callable[[int], None]) -> None:
+def for_each_bucket[Result](spark: SparkSession, buckets: int, task: Callable[[int], Result]) -> list[Result]:
     """Each task reads and writes its own files, so no history passes through a shuffle or the driver."""
 
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            for bucket in batch["id"].to_pylist():
-                _run_when_free(task, bucket)
-            yield batch
+            results = [pickle.dumps(_run_when_free(task, bucket)) for bucket in batch["id"].to_pylist()]
+            yield pa.record_batch({"result": pa.array(results, pa.binary())})
 
-    spark.range(buckets, numPartitions=buckets).mapInArrow(run, "id long").collect()
+    rows = spark.range(buckets, numPartitions=buckets).mapInArrow(run, "result binary").collect()
+    return [pickle.loads(row.result) for row in rows]
 
 
-def _run_when_free(task: Callable[[int], None], bucket: int) -> None:
+def _run_when_free[Result](task: Callable[[int], Result], bucket: int) -> Result:
     with _CORES:
-        task(bucket)
+        return task(bucket)

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from cohortsmith.columns.layout import ORIGIN, Layout
-from cohortsmith.preparation.modelled import Modelled
+from cohortsmith.columns.modelled import Modelled
 from cohortsmith.preparation.persons import person_of
 from cohortsmith.study import SUBJECTS
 

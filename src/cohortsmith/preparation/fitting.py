@@ -7,19 +7,19 @@ from functools import cached_property, partial
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from cohortsmith.columns.encodings import Follower, Link
+from cohortsmith.columns.encodings import INSIDE, LATE, Follower, Link
 from cohortsmith.columns.grid import DAY
 from cohortsmith.columns.histograms import Tally
 from cohortsmith.columns.labels import LEFT_OUT, Labels, table_of, value_of
 from cohortsmith.columns.layout import Field
+from cohortsmith.columns.modelled import Modelled, modelled_columns
 from cohortsmith.columns.scales import Scales
 from cohortsmith.columns.typed import is_text
 from cohortsmith.columns.variables import Categorical, Numeric, Variable, group_of
 from cohortsmith.columns.vocabulary import NOISE, Holding, Vocabulary
 from cohortsmith.errors import StudyError
 from cohortsmith.preparation import tallies
-from cohortsmith.preparation.linking import INSIDE, LATE, Linker
-from cohortsmith.preparation.modelled import Modelled, modelled_columns
+from cohortsmith.preparation.linking import Linker
 from cohortsmith.preparation.persons import person_of
 from cohortsmith.preparation.tallies import Fact, Facts, Group
 from cohortsmith.preparation.values import framed

@@ -16,6 +16,7 @@ from cohortsmith.columns.labels import table_of
 from cohortsmith.columns.layout import ORIGIN, Layout
 from cohortsmith.columns.vocabulary import distinct
 from cohortsmith.preparation.buckets import for_each_bucket, part_name
+from cohortsmith.preparation.persons import person_of
 from cohortsmith.preparation.values import framed, union
 from cohortsmith.storage.delta import commit, read_file, write_file
 from cohortsmith.storage.files import remove
@@ -62,7 +63,7 @@ def write_frame(
     # Spelt out, since Sail gives the nulls of a union no type.
     types = {field.name: field.dataType for frame in events.values() for field in frame.schema}
     rows = union([frame.select(*_sparse(frame, types)) for frame in events.values()])
-    bucketed = rows.withColumn("bucket", F.pmod("subject", F.lit(buckets)))
+    bucketed = rows.withColumn("bucket", F.pmod(person_of(layout), F.lit(buckets)))
     bucketed.write.partitionBy("bucket").parquet(str(scratch))
     schema = pa.schema([(field.name, field.type) for field in to_arrow_schema(rows.schema)])
     for_each_bucket(rows.sparkSession, buckets, partial(_write_bucket, layout, schema, scratch, table))

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from cohortsmith.columns.encodings import INSIDE, LATE
 from cohortsmith.columns.layout import ORIGIN, Field, Layout
 from cohortsmith.columns.typed import is_number
 from cohortsmith.preparation.persons import grouped, person_of
 from cohortsmith.preparation.values import as_key, measured
 from cohortsmith.study import SUBJECTS, Role, Study
 
-INSIDE, LATE = "inside", "late"
 SPLITS = 1_000_000
 
 

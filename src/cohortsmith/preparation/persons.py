@@ -33,6 +33,9 @@ def with_persons(
             "this column identifies people, some of whom are several subjects. "
             f"Unlist it, or make it `blank`, and set `person: {chosen[0]}`.",
         )
+    if study.privacy.epsilon and not study.subjects.person:
+        cause = f"subjects seem to repeat people, by {', '.join(chosen)}. The guarantee is for each person"
+        raise StudyError("subjects.person", f"{cause}, so name those columns here, or else the id.")
     parts = [
         as_key(subjects, slots[name], False) if len(chosen) == 1 else as_text(F.col(slots[name]))
         for name in chosen
@@ -47,7 +50,7 @@ def grouped(subjects: DataFrame) -> DataFrame:
     own = F.min(F.coalesce("person", "subject")).over(Window.partitionBy("subject"))
     subjects = subjects.withColumn("person", F.shiftright(own, SUBJECT_BITS))
     rank = F.dense_rank().over(Window.partitionBy("person").orderBy("subject"))
-    # Buckets and samples go by the last bits, so those must be spread evenly too.
+    # Samples go by the last bits, so those must be spread evenly too.
     last = F.pmod(F.pmod(F.xxhash64("person"), F.lit(1 << SUBJECT_BITS)) + rank, F.lit(1 << SUBJECT_BITS))
     subject = F.col("person") * (1 << SUBJECT_BITS) + last
     return subjects.withColumn("subject", F.when(F.col("subject").isNotNull(), subject))

@@ -15,7 +15,7 @@ from cohortsmith.columns.encodings import Encodings
 from cohortsmith.columns.layout import Layout
 from cohortsmith.errors import StudyError
 from cohortsmith.preparation.buckets import bucket_count
-from cohortsmith.preparation.cleaning import clean
+from cohortsmith.preparation.cleaning import RowCounts, clean
 from cohortsmith.preparation.coarsening import coarsened_shares
 from cohortsmith.preparation.delta import write_delta
 from cohortsmith.preparation.endings import within_endings
@@ -57,7 +57,8 @@ def prepare_study(
         listed = with_fresh_entities(list_sources(spark, study, scratch / "sources"))
         layout, rows = layout_of(study, listed), {name: table.rows for name, table in listed.items()}
         check(layout)
-        layout = with_sentinels(study, with_orders(study, layout, rows), rows)
+        if not study.privacy.epsilon:  # Otherwise one person's rows could change how another's are read.
+            layout = with_sentinels(study, with_orders(study, layout, rows), rows)
         layout, rows[SUBJECTS] = with_persons(study, layout, rows[SUBJECTS], listed[SUBJECTS].unlisted)
     linker = Linker(study, layout)
     rows, sample = sample_subjects(linker, rows, most_rows) if most_rows else (rows, 1)
@@ -67,15 +68,41 @@ def prepare_study(
     people, training = layout.person_of(subjects), int(np.count_nonzero(~held_out))
     _check_split(study, people[~held_out], people[held_out])
 
+    buckets, coarsened = bucket_count(sum(count.usable for count in counts.values())), dict[str, Any]()
+    if not study.privacy.epsilon:
+        layout, coarsened = _encode(linker, usable, rows, counts, training, buckets, into, scratch)
+    elif layout.clock:
+        with progress.bar("Ordering events"):
+            write_frame(events_of(usable, layout), layout, buckets, into.events, scratch / "buckets")
+    into.layout_file.write_text(layout.model_dump_json(), encoding="utf-8")
+    return {
+        "subjects": {"training": training, "holdout": len(subjects) - training},
+        "people": {"count": len(np.unique(people)), "columns": layout.person},
+        "sample": sample,
+        "rows": {name: asdict(count) for name, count in counts.items()},
+        "coarsened": coarsened,
+    }
+
+
+def _encode(
+    linker: Linker,
+    usable: Mapping[str, DataFrame],
+    listed: Mapping[str, DataFrame],
+    counts: Mapping[str, RowCounts],
+    training: int,
+    buckets: int,
+    into: Prepared,
+    scratch: UPath,
+) -> tuple[Layout, dict[str, Any]]:
+    """Fit the encodings, and write the events and their classes. Returns the layout and the shares coarsened."""
     with progress.bar("Fitting encodings"):
         modelled, modelled_rows = nest(linker, usable, counts)
-        events = events_of(modelled_rows, modelled.layout) if layout.clock else {}
+        events = events_of(modelled_rows, modelled.layout) if linker.layout.clock else {}
         fitter = Fitter(modelled, usable[SUBJECTS], events, training)
         refuse_ids(fitter, usable[SUBJECTS])
-        encodings = _fit(fitter, rows)
-    layout = layout.model_copy(update={"closing": encodings.layout.closing})
+        encodings = _fit(fitter, listed)
+    layout, frame = linker.layout.model_copy(update={"closing": encodings.layout.closing}), into.events
     if events:
-        buckets, frame = bucket_count(sum(count.usable for count in counts.values())), into.events
         with progress.bar("Ordering events"):
             write_frame(events_of(usable, layout), layout, buckets, frame, scratch / "buckets")
             if modelled is not linker:
@@ -83,16 +110,9 @@ def prepare_study(
                     events, encodings.layout, buckets, frame := scratch / "nested", scratch / "buckets"
                 )
         with progress.bar("Encoding histories"):
-            write_histories(spark, encodings, buckets, frame, into.histories)
-    into.layout_file.write_text(layout.model_dump_json(), encoding="utf-8")
+            write_histories(usable[SUBJECTS].sparkSession, encodings, buckets, frame, into.histories)
     into.encodings_file.write_text(encodings.model_dump_json(), encoding="utf-8")
-    return {
-        "subjects": {"training": training, "holdout": len(subjects) - training},
-        "people": {"count": len(np.unique(people)), "columns": layout.person},
-        "sample": sample,
-        "rows": {name: asdict(count) for name, count in counts.items()},
-        "coarsened": coarsened_shares(fitter, encodings),
-    }
+    return layout, coarsened_shares(fitter, encodings)
 
 
 def _fit(fitter: Fitter, listed: Mapping[str, DataFrame]) -> Encodings:

@@ -130,6 +130,8 @@ def _widened(rows: pa.Table) -> pa.Table:
 
 def _typed(values: pa.Array, dtype: pa.DataType) -> pa.Array:
     """In the source's type, where a number that has no room is an error."""
+    if pa.types.is_null(dtype):
+        return values
     if not is_number(dtype) or pa.types.is_temporal(values.type):
         return values.cast(dtype, safe=False)
     is_whole = pa.types.is_integer(values.type) or getattr(values.type, "scale", None) == 0

@@ -212,6 +212,10 @@ class RunFolder:
         return self.confidential / "copies"
 
     @property
+    def ledger(self) -> UPath:
+        return self.confidential / "ledger"
+
+    @property
     def attempts(self) -> UPath:
         return self.confidential / "attempts.json"
 

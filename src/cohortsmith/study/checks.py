@@ -113,6 +113,17 @@ def _check_references(study: Study, name: str) -> None:
             roles[column] != "category" or column == getattr(table, "order", "")
         ):
             raise StudyError(key, f"an entity cannot also be the table's `{roles[column]}`.")
+        if study.privacy.epsilon and isinstance(settings, Entity):
+            raise StudyError(
+                key,
+                "an entity's fresh ids depend on all the real ones, which `privacy.epsilon` does not cover. Unlist it.",
+            )
+        if not study.privacy.epsilon and (
+            getattr(settings, "values", None) or getattr(settings, "bounds", None)
+        ):
+            raise StudyError(
+                key, "`values` and `bounds` go with `privacy.epsilon`. Without it, write a rule."
+            )
         references: list[tuple[str, str | None, set[Role]]] = []
         if isinstance(settings, Number | Code | Category):
             references.append(("by", settings.by, GROUPS))

@@ -1,8 +1,9 @@
 """The settings of each column type. A bare type name is short for `{type: ...}`."""
 
+from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, PositiveInt, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, PositiveInt, Tag, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from cohortsmith.study.base import Section
@@ -19,7 +20,14 @@ class Read(Section):
     """Whether to model a statistical file's kinds of missing value, such as .a, and write them back."""
 
 
-class Category(Read):
+class Listed(Read):
+    """A column of a set of values."""
+
+    values: list[str] | None = Field(None, min_length=1)
+    """With `privacy.epsilon`: all that it may hold, as is publicly known. None must then be paid for."""
+
+
+class Category(Listed):
     type: Literal["category"] = "category"
     by: str | None = None
     """A category or code column. Each of its values occurs only with values that it has in the source."""
@@ -35,7 +43,7 @@ class Entity(Read):
     """What they are ids of. Columns with the same get the same fresh ids. By default, the column's name."""
 
 
-class Code(Read):
+class Code(Listed):
     """A category with a hierarchy: a rare code rises to its nearest common ancestor."""
 
     type: Literal["code"] = "code"
@@ -63,10 +71,25 @@ class Measured(Read):
     near: str | None = None
     """A column that this one keeps close to, on either side. The gap between them is modelled."""
 
+    bounds: tuple[float, float] | tuple[date, date] | None = None
+    """With `privacy.epsilon`: its lowest and highest value, as are publicly known."""
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """The bounds, with dates as seconds since 1970."""
+        if not self.bounds:
+            return None
+        low, high = (
+            (own - date(1970, 1, 1)).total_seconds() if isinstance(own, date) else own for own in self.bounds
+        )
+        return low, high
+
     @model_validator(mode="after")
     def _has_one_base(self) -> Self:
         if self.after and self.near:
             raise ValueError("give either `after` or `near`.")
+        if self.limits and self.limits[0] > self.limits[1]:
+            raise ValueError("`bounds` are the lowest value, then the highest.")
         return self
 
 

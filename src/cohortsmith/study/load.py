@@ -15,7 +15,7 @@ from cohortsmith.study.study import Study
 
 TEXT = "tag:yaml.org,2002:str"
 # Their items are taken as typed. YAML would make 7 of 007, false of `no` and 750 of 12:30.
-TEXT_LISTS = ("missing", "header", "columns")
+TEXT_LISTS = ("missing", "header", "columns", "values")
 INVISIBLE = {
     "\t": " The file has tabs: indent with spaces.",
     "\u00a0": " The file has no-break spaces, as text from a web page does: retype them.",

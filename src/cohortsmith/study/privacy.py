@@ -16,3 +16,8 @@ class Privacy(Section):
     """What an outsider must not learn. By default, each column not named a quasi-identifier."""
     population: PositiveInt | None = None
     """How many people the subjects were drawn from. By default, the subjects are everyone."""
+    epsilon: float | None = Field(None, gt=0, le=100)
+    """With one, the release is differentially private. It is the budget for all the fits of a run folder."""
+    delta: float = Field(1e-6, ge=1e-12, le=1e-3)
+    share: float = Field(1, ge=0.01, le=1)
+    """The most of the budget that one fit spends."""

@@ -1,0 +1,1 @@
+"""The differentially private generator. Only the curator reads real rows; the rest sees its noisy answers."""

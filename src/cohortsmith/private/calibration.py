@@ -1,0 +1,59 @@
+"""Fits weights by indirect inference (Gourieroux et al. 1993).
+
+Clipping distorts a table. So histories are simulated and clipped in the same way, and the weights move until
+their tables match the noisy ones.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+
+from cohortsmith.columns.arrays import Array, Floats
+from cohortsmith.private.clipping import Cells, clipped
+from cohortsmith.private.curator import Noisy
+from cohortsmith.private.mechanisms import UNIT
+
+# The variance of each table's normal prior.
+PRIORS = {
+    "times": 1,
+    "gaps": 1,
+    "tokens": 4,
+    "chain": 4,
+    "again": 9,
+    "when": 1,
+    "plan": 0.2,
+    "attributes": 0.3,
+}
+PAIR_PRIOR = 0.4
+OVERLAPPING = {"when": 0.4, "plan": 0.35, "ever": 0.4, "now": 0.5, "succession": 0.4, "attributes": 0.5}
+"""Steps are shorter where several weights act on one event."""
+
+
+def calibrate(
+    weights: dict[str, Array],
+    noisy: Mapping[str, Noisy],
+    simulate: Callable[[], tuple[float, Iterable[tuple[str, Cells]]]],
+    rounds: int,
+) -> None:
+    """Changes the weights. `simulate` draws with them, and gives its tables and how many people each stands for."""
+    priors = {name: weights[name].copy() for name in noisy}
+    for number in range(rounds):
+        scale, tables = simulate()
+        for name, cells in tables:
+            simulated = scale * clipped(cells) / UNIT
+            step = _step(
+                noisy[name], simulated, scale, weights[name] - priors[name], PRIORS.get(name, PAIR_PRIOR)
+            )
+            if name in ("when", "plan"):  # How common a token is, is for the table "tokens" to say.
+                step -= (step * simulated).sum(axis=0) / (simulated.sum(axis=0) + 1e-9)
+            weights[name] += OVERLAPPING.get(name, 0.7) * min(1, 2.5 * (1 - number / rounds)) * step
+
+
+def _step(noisy: Noisy, simulated: Floats, scale: float, moved: Floats, variance: float) -> Floats:
+    """Gauss-Newton for each weight alone, which multiplies its cell."""
+    noise = noisy.deviation**2 + (1 + scale) * simulated / 4
+    slope = (
+        simulated + np.maximum(noisy.counts - noisy.deviation, 0) * (simulated > 0)
+    ) / 2 + simulated / 2 * (noisy.counts < noisy.deviation)
+    step = (slope * (noisy.counts - simulated) / noise - moved / variance) / (slope**2 / noise + 1 / variance)
+    return np.clip(step, -1.5, 1.5)
