@@ -27,13 +27,15 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=list(dict.fromkeys(SETS + CODED_SETS)))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--model", default="{}", help="the study's `model` section")
+    parser.add_argument("--epsilon", default="null", help="for differential privacy")
     arguments = parser.parse_args()
+    settings = f"model: {arguments.model}\nprivacy: {{epsilon: {arguments.epsilon}}}"
     data = arguments.bench / "data/bench"
     for name in arguments.sets:
         with tempfile.TemporaryDirectory() as temporary:
             folder, costs, seeds = Path(temporary), [], [str(seed) for seed in range(arguments.seeds)]
             for seed in seeds:
-                study = study_with(name, f"seed: {seed}\nmodel: {arguments.model}", folder)
+                study = study_with(name, f"seed: {seed}\n{settings}", folder)
                 costs.append(cohortsmith("generate", study, "--data", data, "--out", folder / seed).cpu)
             print(f"{name}: {np.mean(costs):.1f} CPU s")
             candidates = [f"{seed}={folder / seed / 'confidential/candidate'}" for seed in seeds]

@@ -5,11 +5,12 @@ It leaves the building, so it quotes no seed, path, formula, real value or real 
 
 import math
 from collections.abc import Iterable, Sequence
+from importlib.metadata import version
 
 from cohortsmith.columns.layout import Field, Layout, TableLayout
 from cohortsmith.gate.attempts import Attempt
 from cohortsmith.gate.markdown import render
-from cohortsmith.reporting.document import Report, Use
+from cohortsmith.reporting.document import Guarantee, Report, Use
 from cohortsmith.storage.lookups import LookupTable
 
 ROLES = {
@@ -57,12 +58,30 @@ def data_card(
                 "name": name,
                 "rows": f"{rows[name]:,}",
                 "unusable": _rounded(unusable[name], least),
-                "columns": [(f.name, _part(f), shares.get((name, f.name), "")) for f in table.fields]
+                "columns": [
+                    (f.name, _part(f), shares.get((name, f.name), "")) for f in table.fields if not f.form_of
+                ]
                 + [(column, "public lookup", "") for column in _public(table, lookups, report)],
             }
             for name, table in layout.tables.items()
         ],
     )
+
+
+def private_card(
+    guarantee: Guarantee, layout: Layout, lookups: Sequence[LookupTable], rows: dict[str, int]
+) -> str:
+    """It is given nothing that was computed on real rows."""
+    tables = [
+        {
+            "name": name,
+            "rows": f"{rows[name]:,}",
+            "columns": [(field.name, _part(field)) for field in table.fields if not field.form_of]
+            + [(column, "public lookup") for lookup in lookups for column in lookup.adds_to(table)],
+        }
+        for name, table in layout.tables.items()
+    ]
+    return render("private_card.md", version=version("cohortsmith"), guarantee=guarantee, tables=tables)
 
 
 def _part(field: Field) -> str:

@@ -14,9 +14,9 @@ CARD, UTILITY = "DATA_CARD.md", "UTILITY.md"
 SUMS = "SHA256SUMS"
 
 
-def publish(run: RunFolder, folder: UPath, tables: dict[str, str], card: str, utility: str) -> None:
+def publish(run: RunFolder, folder: UPath, tables: dict[str, str], pages: dict[str, str]) -> None:
     """Copy these files of a folder, which must still have these checksums, and add the pages and sums."""
-    texts = {CARD: card.encode(), UTILITY: utility.encode()}
+    texts = {name: page.encode() for name, page in pages.items()}
     sums = tables | {name: hashlib.sha256(text).hexdigest() for name, text in texts.items()}
     texts[SUMS] = "".join(f"{digest}  {name}\n" for name, digest in sums.items()).encode()
     if run.release.exists() and checksums(run.release) == sums | {

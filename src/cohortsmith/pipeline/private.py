@@ -8,7 +8,7 @@ from cohortsmith.pipeline.job import Job, Summary
 from cohortsmith.private.budget import by_purpose
 from cohortsmith.private.curator import Curator, Scan, Sums, added
 from cohortsmith.private.forecast import people_needed, shares_lost
-from cohortsmith.private.ledger import Fit, Ledger
+from cohortsmith.private.ledger import Fit, Ledger, whole_budget
 from cohortsmith.private.records import Records, bucket_files, records_in
 from cohortsmith.storage.prepared import Prepared
 
@@ -28,7 +28,8 @@ def fit_privately(job: Job, fit: Fit) -> Summary:
             scan, Ledger(job.run.ledger).charge(fit), fit.rho, fit.delta, job.study.privacy.min_subjects
         )
         fit_private(job.written, job.run.prepared.layout(), curator).save(job.run.model)
-    return {"checks": [], "rho": fit.rho, "spent": curator.spent, "split": by_purpose(curator.spent, fit.rho)}
+    share = fit.rho / whole_budget(job.study.privacy)
+    return {"checks": [], "share": share, "spent": curator.spent, "split": by_purpose(curator.spent, fit.rho)}
 
 
 def forecast(job: Job, summary: Summary) -> Summary:

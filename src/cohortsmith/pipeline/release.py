@@ -4,11 +4,12 @@ from pydantic import TypeAdapter
 
 from cohortsmith import progress
 from cohortsmith.columns.encodings import Encodings
+from cohortsmith.errors import PrivacyError
 from cohortsmith.evaluation.privacy.results import PrivacyResult
 from cohortsmith.gate.attempts import read_attempts
-from cohortsmith.gate.card import data_card
+from cohortsmith.gate.card import data_card, private_card
 from cohortsmith.gate.contents import check_supplied
-from cohortsmith.gate.publish import publish
+from cohortsmith.gate.publish import CARD, UTILITY, publish
 from cohortsmith.gate.rewriting import rewrite
 from cohortsmith.gate.utility_page import utility_page
 from cohortsmith.gate.verdict import check_verdict
@@ -46,7 +47,10 @@ def released(job: Job, *, accept_unproven: bool = False) -> Summary:
     report = TypeAdapter(Report).validate_json(run.reports[1].read_bytes())
     evaluation = summary_of(run.evaluation)
     privacy = TypeAdapter(PrivacyResult).validate_python(evaluation["privacy"])
-    check_verdict(privacy, accept_unproven=accept_unproven)
+    guarantee = report.making.guarantee
+    if job.study.privacy.epsilon and not guarantee:
+        raise PrivacyError("Nothing was released. `privacy.epsilon` cannot vouch for another tool's tables.")
+    check_verdict(privacy, accept_unproven=accept_unproven or bool(guarantee))
 
     layout = run.prepared.layout()
     lookups = Finisher.open(job.study, layout).lookups
@@ -63,9 +67,17 @@ def released(job: Job, *, accept_unproven: bool = False) -> Summary:
         files = checksums(folder)
     else:
         supplied = bool(summary_of(run.candidate)["request"]["baseline"])
-    card = data_card(report, layout, lookups, rows, read_attempts(run), supplied_baselines=supplied)
-    publish(run, folder, files, card, utility_page(report))
-    unproven = "" if privacy.verdict == "pass" else f" Its data card says that privacy is {privacy.verdict}."
+    if guarantee:
+        pages = {CARD: private_card(guarantee, layout, lookups, summary_of(run.candidate)["rows"])}
+    else:
+        card = data_card(report, layout, lookups, rows, read_attempts(run), supplied_baselines=supplied)
+        pages = {CARD: card, UTILITY: utility_page(report)}
+    publish(run, folder, files, pages)
+    unproven = (
+        ""
+        if guarantee or privacy.verdict == "pass"
+        else f" Its data card says that privacy is {privacy.verdict}."
+    )
     progress.note(
         f"Released to {run.release}, the only folder meant to be shared.{unproven}", loud=bool(unproven)
     )

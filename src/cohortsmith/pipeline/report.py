@@ -19,6 +19,7 @@ from cohortsmith.pipeline.runtime import LAPTOP, Runtime
 from cohortsmith.reporting.document import (
     FORMAT,
     Coarsened,
+    Guarantee,
     Loss,
     Making,
     Provenance,
@@ -81,15 +82,20 @@ def announce(job: Job, verdicts: Summary) -> None:
 def _making(job: Job, evaluation: Summary) -> Making:
     preparation = summary_of(job.run.prepared.folder)
     set_aside = _set_aside("real", preparation["rows"]) + _set_aside("synthetic", evaluation["rows"])
-    coarsened, losses, repairs = [], [], []
+    coarsened, losses, repairs, guarantee = [], [], [], None
     if not evaluation["asked"]["synthetic"]:
         for table, shares in preparation["coarsened"].items():
             coarsened += [Coarsened(table, column, share) for column, share in shares.items()]
         checks = summary_of(job.run.model)["checks"]
         losses = [Loss(check["step"], check["training"], check["validation"]) for check in checks]
         repairs = [Repair(*each) for each in summary_of(job.run.candidate)["repairs"]]
+        if epsilon := (privacy := job.study.privacy).epsilon:
+            model = summary_of(job.run.model)
+            guarantee = Guarantee(
+                epsilon, privacy.delta, preparation["people"]["columns"], model["share"], model["split"]
+            )
     coarsened.sort(key=lambda each: -each.share)
-    return Making(job.study.privacy.min_subjects, set_aside, coarsened, losses, repairs)
+    return Making(job.study.privacy.min_subjects, set_aside, coarsened, losses, repairs, guarantee)
 
 
 def _set_aside(side: Literal["real", "synthetic"], tables: Summary) -> list[SetAside]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import yaml
 
 from cohortsmith import progress
-from cohortsmith.errors import CohortsmithError
+from cohortsmith.errors import CohortsmithError, StudyError
 from cohortsmith.pipeline import identities
 from cohortsmith.pipeline.job import Place, StudyLike, Summary, opened
 from cohortsmith.pipeline.prepare import prepared
@@ -28,6 +28,10 @@ def tune(
     if minutes <= 0 or trials < 1:
         raise CohortsmithError("Tuning needs some minutes and at least 1 trial.")
     with opened(study, out, runtime) as job:
+        if job.study.privacy.epsilon:
+            raise StudyError(
+                "privacy.epsilon", "`tune` would choose settings by real rows, which is not paid for."
+            )
         prepared(job)
         study, run = job.study, job.run
         identity = identities.of_model(job)

@@ -12,6 +12,7 @@ from cohortsmith.columns.arrays import Array, Floats
 from cohortsmith.private.clipping import Cells, clipped
 from cohortsmith.private.curator import Noisy
 from cohortsmith.private.mechanisms import UNIT
+from cohortsmith.private.shrinkage import CLEAR
 
 # The variance of each table's normal prior.
 PRIORS = {
@@ -24,7 +25,7 @@ PRIORS = {
     "plan": 0.2,
     "attributes": 0.3,
 }
-PAIR_PRIOR = 0.4
+PAIRS, PAIR_PRIOR = ("ever", "now", "succession"), 0.5
 OVERLAPPING = {"when": 0.4, "plan": 0.35, "ever": 0.4, "now": 0.5, "succession": 0.4, "attributes": 0.5}
 """Steps are shorter where several weights act on one event."""
 
@@ -32,15 +33,17 @@ OVERLAPPING = {"when": 0.4, "plan": 0.35, "ever": 0.4, "now": 0.5, "succession":
 def calibrate(
     weights: dict[str, Array],
     noisy: Mapping[str, Noisy],
-    simulate: Callable[[], tuple[float, Iterable[tuple[str, Cells]]]],
+    simulate: Callable[[], Iterable[tuple[str, Cells]]],
+    scale: float,
     rounds: int,
 ) -> None:
-    """Changes the weights. `simulate` draws with them, and gives its tables and how many people each stands for."""
+    """Changes the weights, which `simulate` draws with. Each of its subjects stands for `scale` people."""
     priors = {name: weights[name].copy() for name in noisy}
     for number in range(rounds):
-        scale, tables = simulate()
-        for name, cells in tables:
+        for name, cells in simulate():
             simulated = scale * clipped(cells) / UNIT
+            if name != "again":
+                simulated = _rescaled(simulated, noisy[name], None if name in PAIRS else 1)
             step = _step(
                 noisy[name], simulated, scale, weights[name] - priors[name], PRIORS.get(name, PAIR_PRIOR)
             )
@@ -49,11 +52,19 @@ def calibrate(
             weights[name] += OVERLAPPING.get(name, 0.7) * min(1, 2.5 * (1 - number / rounds)) * step
 
 
+def _rescaled(simulated: Floats, noisy: Noisy, axis: int | None) -> Floats:
+    """To the noisy totals, where those are clear. The plan fixes them, so no weight could."""
+    doubt = CLEAR * noisy.deviation * np.sqrt(simulated.size if axis is None else simulated.shape[axis])
+    theirs, ours = (
+        np.maximum(each.sum(axis, keepdims=True), 0) + doubt for each in (noisy.counts, simulated)
+    )
+    return simulated * theirs / ours
+
+
 def _step(noisy: Noisy, simulated: Floats, scale: float, moved: Floats, variance: float) -> Floats:
-    """Gauss-Newton for each weight alone, which multiplies its cell."""
-    noise = noisy.deviation**2 + (1 + scale) * simulated / 4
-    slope = (
-        simulated + np.maximum(noisy.counts - noisy.deviation, 0) * (simulated > 0)
-    ) / 2 + simulated / 2 * (noisy.counts < noisy.deviation)
+    """Gauss-Newton for each weight alone. A cell that is plainly too low goes by its log ratio."""
+    noise, floor = noisy.deviation**2 + (1 + scale) * simulated / 4, scale / 8
+    plain = np.maximum(noisy.counts - CLEAR * noisy.deviation, simulated) + floor
+    slope = np.sqrt(plain * (simulated + floor))
     step = (slope * (noisy.counts - simulated) / noise - moved / variance) / (slope**2 / noise + 1 / variance)
     return np.clip(step, -1.5, 1.5)

@@ -12,7 +12,7 @@ from cohortsmith.private.walks import CLOSING, GAPS, NOW, OFTEN, RUNS, STARTS, S
 
 FIRST_RUN = len(STARTS)
 MOST_TOGETHER = 200
-SUMMED = 4  # Correlated contexts would add up without bound, so their sum levels off here.
+FEW_TOKENS = 10  # Past so many, what a subject has had says the same thing many times, and is damped.
 
 
 class Chain(BaseModel, frozen=True):
@@ -36,9 +36,9 @@ class Chain(BaseModel, frozen=True):
         when = np.column_stack([self.shape.band(tick), len(self.shape.bands) + empty.kind])
         own = self.weights
         occasion, token = _tokens(
-            subject, empty.kind, when, levels, plans.budget - 2, self.family, own["tokens"][0], np.exp(own["chain"]),
-            own["again"], own["when"], own["plan"], own["ever"] + own["ever"].T, own["now"] + own["now"].T,
-            own["succession"], rng,
+            subject, empty.kind, when, levels, plans.budget - 2, self.family,
+            own["tokens"][0], np.exp(own["chain"]), own["again"], own["when"], own["plan"],
+            own["ever"] + own["ever"].T, own["now"] + own["now"].T, own["succession"], rng,
         )  # fmt: skip
         return Walks(empty.person, levels, closes, subject, tick, occasion, token)
 
@@ -74,19 +74,20 @@ class Chain(BaseModel, frozen=True):
 
 @numba.njit(cache=True, nogil=True)
 def _tokens(
-    subject: Ints, kind: Ints, when_rows: Ints, levels: Ints, room: Ints, family: Ints, base: Floats, chain: Floats,
-    again: Floats, when: Floats, plan: Floats, ever: Floats, now: Floats, succession: Floats, rng: np.random.Generator,
+    subject: Ints, kind: Ints, when_rows: Ints, levels: Ints, room: Ints, family: Ints,
+    base: Floats, chain: Floats, again: Floats, when: Floats, plan: Floats,
+    ever: Floats, now: Floats, succession: Floats, rng: np.random.Generator,
 ) -> tuple[Ints, Ints]:  # fmt: skip
     """The chain says whether an occasion goes on, and then all the terms choose its next token."""
     size, end = len(base), chain.shape[1] - 1
     occasions, tokens = np.empty((2, np.maximum(room, 0).sum()), dtype=np.int64)
     own, had, present, previous, following, reached = np.zeros((6, size))
     counts, latest = np.zeros((2, size), dtype=np.int64)
-    written = limit = 0
+    written = limit = distinct = 0
     for occasion in range(len(subject)):
         if occasion == 0 or subject[occasion] != subject[occasion - 1]:
             own[:], had[:], following[:], counts[:], latest[:] = base, 0, 0, 0, -1
-            limit = written + room[subject[occasion]]
+            limit, distinct = written + room[subject[occasion]], 0
             for level in levels[subject[occasion]]:
                 own += plan[level]
         previous[:], following[:], present[:] = following, 0, 0
@@ -97,20 +98,17 @@ def _tokens(
                 break
             total = 0.0
             for token in range(size):
-                related = present[token] + previous[token] + (0 if counts[token] else had[token])
-                logit = (
-                    own[token]
-                    + when[band, token]
-                    + when[place, token]
-                    + related / (1 + (related / SUMMED) ** 2) ** 0.5
-                )
-                if counts[token]:
+                logit = own[token] + when[band, token] + when[place, token] + present[token] + previous[token]
+                if not counts[token]:
+                    logit += had[token] / np.sqrt(1 + distinct / FEW_TOKENS)
+                else:
                     logit += again[NOW if latest[token] == occasion else min(counts[token], OFTEN), token]
-                total += np.exp(logit) * chain[state, family[token]]
+                total += np.exp(min(logit, 50)) * chain[state, family[token]]
                 reached[token] = total
             token = min(np.searchsorted(reached, rng.random() * total), size - 1)
             if not counts[token]:
                 had += ever[token]
+                distinct += 1
             if latest[token] != occasion:
                 present += now[token]
                 following += succession[token]

@@ -38,7 +38,7 @@ class Curator:
 
     def counts(self, tally: Tally, budgets: Mapping[str, float]) -> dict[str, Noisy]:
         """The tables of these names, each for its own part of rho."""
-        sums, answers = self._scan(partial(_summed, tally, 2)), {}
+        sums, answers = self._scan(partial(_summed, tally, 2)) if budgets else {}, {}
         for name, rho in budgets.items():
             noisy = self._mechanisms.counts(name, sums[name].ravel(), self._spend(name, rho))
             answers[name] = Noisy(noisy.reshape(sums[name].shape) / UNIT, deviation(rho))
@@ -58,6 +58,8 @@ class Curator:
         self, name: str, tally: Tally, expected: Sequence[Floats], penalties: Floats, rho: float, count: int
     ) -> list[int]:
         """Which of the numbered tables are furthest from what is expected, after their penalties."""
+        if len(expected) <= count:
+            return list(range(len(expected)))
         sums = self._scan(partial(_summed, tally, 1))
         errors = [np.abs(sums[place] - np.rint(UNIT * own)).sum() for place, own in enumerate(expected)]
         scores = (np.array(errors) - np.rint(UNIT * penalties)).astype(np.int64)

@@ -1,6 +1,6 @@
 """The private fit: domains, then the plan, then histories. All that it knows comes from the curator."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -14,26 +14,22 @@ from cohortsmith.columns.vocabulary import Vocabulary
 from cohortsmith.model.plan.plans import ENDING, FIRST, LAST, OCCASIONS
 from cohortsmith.private import reading
 from cohortsmith.private.budget import split
-from cohortsmith.private.calibration import calibrate
-from cohortsmith.private.chain import Chain
 from cohortsmith.private.clipping import Cells
 from cohortsmith.private.curator import Curator, Noisy
 from cohortsmith.private.domains import Declared, find_keys
 from cohortsmith.private.encoding import Column, domains_of, fit_columns, labels_of
-from cohortsmith.private.facts import LABEL, TIME, facts_of
-from cohortsmith.private.generator import CONTEXT_LEVELS, Endings, PrivateGenerator
-from cohortsmith.private.marginals import fit_marginals
+from cohortsmith.private.facts import TIME, facts_of
+from cohortsmith.private.generator import Endings, PrivateGenerator
+from cohortsmith.private.histories import with_histories
+from cohortsmith.private.marginals import Margin, fit_marginals
 from cohortsmith.private.mechanisms import deviation
 from cohortsmith.private.planner import MixturePlanner, Step
 from cohortsmith.private.records import Records
 from cohortsmith.private.released import encodings_of
 from cohortsmith.private.shrinkage import CLEAR
-from cohortsmith.private.tokens import Tokens
-from cohortsmith.private.walks import STARTS
 from cohortsmith.study import SUBJECTS, Study
 
 MOST_LEVELS, MOST_FOUND_ENDINGS, MOST_DATES = 40, 3, 10
-ROUNDS, SIMULATED_EVENTS, SIMULATED_SUBJECTS = 16, 300_000, 40_000
 OUTLINE = ENDING, OCCASIONS, LAST, FIRST
 
 
@@ -74,7 +70,7 @@ def fit_private(study: Study, layout: Layout, curator: Curator) -> PrivateGenera
     if not endings:
         return generator
     with progress.bar("Measuring histories"):
-        return _with_histories(curator, generator, columns, people, budget)
+        return with_histories(curator, generator, columns, people, budget)
 
 
 def _count(curator: Curator, name: str, cells: partial[Cells], budget: Mapping[str, float]) -> Noisy:
@@ -118,11 +114,12 @@ def _planner(
     budget: Mapping[str, float],
 ) -> MixturePlanner:
     poolings, slots = list(map(_pooling, plan)), [own.variable.slot for own in plan]
-    shares = []
+    margins = []
     for column, pooling in zip(plan, poolings, strict=True):
         counts = np.bincount(pooling, column.counts[:-1].sum(axis=0) + column.counts[-1])
         counts *= counts > 1e-6 * counts.sum()
-        shares.append((counts / counts.sum(), min(deviation(budget["baseline shares"]) / counts.sum(), 1)))
+        noise = min(deviation(budget["baseline shares"]) / counts.sum(), 1)
+        margins.append(Margin(counts / counts.sum(), noise, isinstance(column.variable, Numeric)))
     leaning = [(own.variable.by, own.variable.slot) for own in plan]
     outline = [(ENDING, LAST), (OCCASIONS, LAST), (OCCASIONS, FIRST), (LAST, FIRST), (ENDING, OCCASIONS)]
     required: list[tuple[int, ...]] = [
@@ -132,7 +129,7 @@ def _planner(
     mixture = fit_marginals(
         curator,
         partial(reading.levels, steps=steps, labels=labels, known=endings),
-        shares,
+        margins,
         required,
         people,
         budget,
@@ -155,82 +152,3 @@ def _pooling(column: Column) -> Ints:
     counts = column.counts.sum(axis=0)
     rank = np.argsort(np.argsort(-counts, kind="stable"))
     return np.minimum(rank, min(np.count_nonzero(counts > 1e-6), MOST_LEVELS) - 1).clip(0)
-
-
-def _with_histories(
-    curator: Curator,
-    generator: PrivateGenerator,
-    columns: Mapping[str, Column],
-    people: float,
-    budget: Mapping[str, float],
-) -> PrivateGenerator:
-    endings, labels, times, rng = (
-        generator.endings,
-        generator.encodings.labels,
-        columns[TIME].variable,
-        np.random.default_rng(0),
-    )
-    assert (
-        endings and isinstance(times, Numeric) and isinstance(kinds := columns[LABEL].variable, Categorical)
-    )
-    counts = columns[LABEL].counts[0][list(map(kinds.vocabulary.class_of, labels.names))]
-    attributes = [columns[variable.slot] for variable in generator.encodings.attributes]
-    tokens = Tokens.of(
-        attributes, counts, [*endings.declared, *endings.found], 4 * deviation(budget["event shares"])
-    )
-    chain = Chain(
-        times=times.scales,
-        family=tokens.families(labels),
-        levels=CONTEXT_LEVELS * len(generator.context_steps),
-        weights={},
-    )
-    weights = chain.weights
-    weights |= {
-        name: np.zeros(shape) for name, shape in (chain.shape.tables | {"attributes": tokens.table}).items()
-    }
-    generator = generator.model_copy(update={"tokens": tokens, "chain": chain})
-    if not len(tokens.label):
-        return generator
-    tally = partial(reading.history_tables, generator=generator)
-    noisy = curator.counts(tally, {name: budget[name] for name in weights if name in budget})
-
-    weights["tokens"][0] = np.log(tokens.count / np.bincount(chain.family, tokens.count)[chain.family])
-    steps, noise = noisy["chain"]
-    clear = np.where(
-        steps > CLEAR * noise,
-        steps,
-        0.02 * noise * np.append(np.bincount(chain.family, tokens.count) / tokens.count.sum(), 0),
-    )
-    clear[len(STARTS) - 1 :, -1] += noise * ~(steps[len(STARTS) - 1 :] > CLEAR * noise).any(axis=1)
-    weights["chain"][:] = np.log((clear + 1e-9) / clear.sum(axis=1, keepdims=True))
-    generator = generator.model_copy(
-        update={"density": 4 + 3 * clear[:, :-1].sum() / max(clear[:, -1].sum(), noise)}
-    )
-    size = int(
-        np.clip(
-            4 * SIMULATED_EVENTS / (generator.plans(500, rng).length.mean() + 1),
-            500,
-            min(SIMULATED_SUBJECTS, 500 + 4 * people),
-        )
-    )
-    plans = generator.plans(size, rng)
-
-    def simulate_walks() -> tuple[float, Iterable[tuple[str, Cells]]]:
-        return people / size, generator.walks(plans, rng).tables(chain.shape)
-
-    calibrate(weights, {name: noisy[name] for name in chain.shape.tables}, simulate_walks, ROUNDS)
-    if "attributes" in noisy:
-        walks = generator.walks(plans, rng)
-        label = tokens.label[walks.token]
-
-        def simulate_attributes() -> Iterator[tuple[str, Cells]]:
-            classes = tokens.attributes(label, walks.token, weights["attributes"], rng)
-            yield "attributes", tokens.cells(walks.subject[walks.occasion], label, walks.token, classes)
-
-        calibrate(
-            weights,
-            {"attributes": noisy["attributes"]},
-            lambda: (people / size, simulate_attributes()),
-            ROUNDS // 3,
-        )
-    return generator

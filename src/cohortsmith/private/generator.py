@@ -10,6 +10,7 @@ from cohortsmith.columns.variables import Variable
 from cohortsmith.model.generator import Model
 from cohortsmith.model.histories import Histories
 from cohortsmith.model.plan.plans import DENSITY, ENDING, FIRST, LAST, Plans
+from cohortsmith.private.attributes import Events
 from cohortsmith.private.chain import Chain
 from cohortsmith.private.planner import MixturePlanner
 from cohortsmith.private.tokens import Tokens
@@ -64,9 +65,11 @@ class PrivateGenerator(Model, frozen=True):
         order = np.argsort(occasion, kind="stable")
         token = np.append(walks.token, np.full(len(subject), -1))[order]
         label = np.append(self.tokens.label[walks.token], self.endings.found[place])[order]
-        classes = self.tokens.attributes(label, token, self.chain.weights["attributes"], rng)
-        time = self.chain.times.grid(0 * occasion).at(walks.tick[occasion[order]])
-        subject = walks.subject[occasion[order]]
+        subject, time = (
+            walks.subject[occasion[order]],
+            self.chain.times.grid(0 * occasion).at(walks.tick[occasion[order]]),
+        )
+        classes = Events(self.tokens, subject, label, token).draw(self.chain.weights["attributes"], rng)
         return Histories(subject, label, np.fmin(time, plans.values[LAST][subject]), classes)
 
     def walks(self, plans: Plans, rng: np.random.Generator) -> Walks:

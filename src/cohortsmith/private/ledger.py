@@ -18,6 +18,12 @@ from cohortsmith.study.privacy import Privacy
 LEAST_SHARE = 0.01  # Less than this of the budget buys nothing.
 
 
+def whole_budget(privacy: Privacy) -> float:
+    """As rho. Half of delta converts that to epsilon, and the rest is for thresholds."""
+    assert privacy.epsilon
+    return rho_of(privacy.epsilon, privacy.delta / 2)
+
+
 @dataclass(frozen=True)
 class Fit:
     identity: str
@@ -36,9 +42,8 @@ class Ledger:
         return [Fit(**fit) for fit in json.loads(file.read_bytes())] if file.exists() else []
 
     def quote(self, identity: str, privacy: Privacy) -> Fit:
-        """What a fit has spent, or would. Half of delta converts rho to epsilon, and fits share the rest."""
-        assert privacy.epsilon
-        fits, total = self.fits, rho_of(privacy.epsilon, privacy.delta / 2)
+        """What a fit has spent, or would. Each takes half of the delta that is left."""
+        fits, total = self.fits, whole_budget(privacy)
         rho, delta = total - sum(fit.rho for fit in fits), privacy.delta / 2 - sum(fit.delta for fit in fits)
         paid = next((fit for fit in fits if fit.identity == identity), None)
         if delta <= 0 or rho < (-1e-12 if paid else LEAST_SHARE * total):

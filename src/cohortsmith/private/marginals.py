@@ -1,8 +1,9 @@
 """Selects and measures marginals of the plan in rounds, as AIM does (McKenna et al. 2022)."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,93 +11,115 @@ from cohortsmith.columns.arrays import Floats, Ints
 from cohortsmith.private.clipping import Cells
 from cohortsmith.private.curator import Curator
 from cohortsmith.private.mechanisms import deviation
-from cohortsmith.private.mixture import Clique, Mixture
+from cohortsmith.private.mixture import Axis, Clique, Mixture
 from cohortsmith.private.records import Records
 from cohortsmith.private.shrinkage import shrunk
 
-ROUNDS, STEPS = 4, 120
-MOST_MARGINALS, MOST_CANDIDATES, MOST_CELLS = 150, 3_000, 6_000
+ROUNDS, STEPS, BANDS = 4, 150, 4
+MOST_MARGINALS, MOST_PAIRS, MOST_TRIPLES, MOST_CELLS = 150, 3_000, 1_000, 6_000
 Levels = Callable[[Records], Ints]
 """[variables, subjects]"""
+
+
+class Margin(NamedTuple):
+    """What is known of one variable alone."""
+
+    shares: Floats
+    deviation: float
+    is_ordered: bool
+    """But for its first level, which is for a missing value."""
 
 
 def fit_marginals(
     curator: Curator,
     levels: Levels,
-    shares: list[tuple[Floats, float]],
+    margins: list[Margin],
     required: list[Clique],
     people: float,
     budget: Mapping[str, float],
 ) -> Mixture:
-    """`shares` has each variable's own, and the deviation of their noise."""
-    rng, sizes = np.random.default_rng(0), [len(own) for own, _ in shares]
-    mixture, varied = (
-        Mixture([own for own, _ in shares], rng),
-        [at for at, (own, _) in enumerate(shares) if (own > 0).sum() > 1],
-    )
+    rng, (axes, coarse) = np.random.default_rng(0), _axes(margins)
+    mixture = Mixture([own.shares for own in margins], axes, rng)
     targets: dict[Clique, tuple[Floats, Floats]] = {
-        (place,): (own, noise**2 + own / people) for place, (own, noise) in enumerate(shares)
+        (place,): (own.shares, np.array(own.deviation**2)) for place, own in enumerate(margins)
     }
-    required = [clique for clique in required if set(clique) <= set(varied)]
+    chosen = [clique for clique in required if coarse.keys() >= set(clique)]
     # The stronger the signal, the more marginals are worth their noise.
-    each = np.clip((people * budget["marginals"] ** 0.5 / 500) ** 0.4, 1, 6)
-    possible = sum(
-        1 for size in (2, 3) for _ in itertools.islice(itertools.combinations(varied, size), MOST_MARGINALS)
+    each = np.clip((people * budget["marginals"] ** 0.5 / 300) ** 0.4, 1, 5)
+    more = min(
+        round(each * max(len(coarse) - len(chosen) / 2, 1)),
+        MOST_MARGINALS,
+        len(coarse) * (len(coarse) ** 2 - 1) // 6,
     )
-    total = min(len(required) + round(each * (len(varied) - len(required) / 2)), MOST_MARGINALS, possible)
-    rho = budget["marginals"] / max(total, 1)
-    counts = [len(part) for part in np.array_split(range(total - len(required)), ROUNDS) if len(part)]
-    for number, count in enumerate([0, *counts]):
-        chosen, candidates = required, _candidates(varied, list(targets), sizes, rng)
-        if count:
+    rho, batches = (
+        budget["marginals"] / max(len(chosen) + more, 1),
+        list(filter(len, np.array_split(range(more), ROUNDS))),
+    )
+    for number, batch in enumerate([[], *batches]):
+        if number:
+            candidates = _candidates(axes, coarse, list(targets), rng)
             expected = [people * mixture.marginal(clique) for clique in candidates]
-            # Noise spoils only as much of a cell as it holds, since estimates are shrunk.
-            penalties = np.array([np.minimum(0.8 * deviation(rho), own).sum() for own in expected])
+            # What chance and noise would leave anyway. A cell that should be empty has little to lose.
+            penalties = np.array(
+                [np.minimum(0.8 * np.sqrt(deviation(rho) ** 2 + own), 2 * own).sum() for own in expected]
+            )
             tally, price = (
-                partial(_tally, levels, sizes, dict(enumerate(candidates))),
-                budget["selection"] / len(counts),
+                partial(_tally, levels, axes, dict(enumerate(candidates))),
+                budget["selection"] / len(batches),
             )
-            places = candidates and curator.worst(
-                f"selection: {number}", tally, expected, penalties, price, min(count, len(candidates))
-            )
-            chosen = [candidates[place] for place in places]  # type: ignore[index]
-        names: dict[object, Clique] = {f"marginals: {clique}": clique for clique in chosen}
-        answers = (
-            curator.counts(partial(_tally, levels, sizes, names), dict.fromkeys(map(str, names), rho))
-            if names
-            else {}
-        )
-        for name, (noisy, noise) in answers.items():
+            places = curator.worst(f"selection: {number}", tally, expected, penalties, price, len(batch))
+            chosen = [candidates[place] for place in places]
+        names = {f"marginals: {clique}": clique for clique in chosen}
+        for name, (noisy, noise) in curator.counts(
+            partial(_tally, levels, axes, names), dict.fromkeys(names, rho)
+        ).items():
             estimate = shrunk(noisy, people * mixture.marginal(names[name]), noise)
-            targets[names[name]] = estimate / max(estimate.sum(), 1e-9), (noise**2 + estimate) / people**2
-        mixture.fit(targets, STEPS * (1 + (number == len(counts))))
+            targets[names[name]] = (
+                estimate / max(estimate.sum(), 1e-9),
+                (noise**2 + estimate / 20) / people**2,
+            )
+        mixture.fit(targets, STEPS * (1 + (number == len(batches))))
     return mixture
 
 
+def _axes(margins: list[Margin]) -> tuple[list[Axis], dict[int, int]]:
+    """Each variable's own, then numbers in a few bands. With the coarsest axis of each variable that varies."""
+    axes = [Axis(place, np.arange(len(own.shares))) for place, own in enumerate(margins)]
+    coarse = {place: place for place, own in enumerate(margins) if np.count_nonzero(own.shares) > 1}
+    for place in coarse:
+        if margins[place].is_ordered and len(shares := margins[place].shares[1:]) > BANDS + 1:
+            bands = (np.cumsum(shares) - shares / 2) / (shares.sum() + 1e-9) * BANDS // 1
+            coarse[place] = len(axes)
+            axes.append(Axis(place, np.append(0, 1 + np.unique(bands, return_inverse=True)[1])))
+    return axes, coarse
+
+
 def _candidates(
-    varied: list[int], measured: list[Clique], sizes: Sequence[int], rng: np.random.Generator
+    axes: list[Axis], coarse: dict[int, int], measured: list[Clique], rng: np.random.Generator
 ) -> list[Clique]:
-    """Pairs, neighbours first, and then measured pairs with a third."""
-    pairs = (
+    """Pairs, neighbours first, and measured pairs with a third. Each is offered fine and coarse."""
+    varied, known = list(coarse), {tuple(sorted(axes[place].variable for place in own)) for own in measured}
+    every = (
         (varied[at], varied[at + apart])
         for apart in range(1, len(varied))
         for at in range(len(varied) - apart)
     )
-    triples = sorted(
-        {tuple(sorted({*pair, third})) for pair in measured if len(pair) == 2 for third in varied}
-    )
-    shuffled = (triples[place] for place in rng.permutation(len(triples)))
-    every = dict.fromkeys(
-        itertools.chain(
-            itertools.islice(pairs, MOST_CANDIDATES), itertools.islice(shuffled, MOST_CANDIDATES // 3)
-        )
-    )
-    return [own for own in every if own not in measured and np.prod([sizes[at] for at in own]) <= MOST_CELLS]
+    pairs = list(itertools.islice(every, MOST_PAIRS // 2))
+    triples = sorted({tuple(sorted({*pair, third})) for pair in known if len(pair) == 2 for third in varied})
+    fine = [*pairs, *(triples[place] for place in rng.permutation(len(triples))[: MOST_TRIPLES // 2])]
+    cliques = dict.fromkeys([*fine, *(tuple(coarse[place] for place in own) for own in fine)])
+    return [
+        own for own in cliques if own not in measured and np.prod([axes[at].size for at in own]) <= MOST_CELLS
+    ]
 
 
 def _tally(
-    levels: Levels, sizes: Sequence[int], cliques: Mapping[object, Clique], records: Records
-) -> Iterator[tuple[object, Cells]]:
+    levels: Levels, axes: list[Axis], cliques: Mapping[Any, Clique], records: Records
+) -> Iterator[tuple[Any, Cells]]:
     own = levels(records)
+    cells = [axis.cells[own[axis.variable]] for axis in axes]
     for name, clique in cliques.items():
-        yield name, Cells.at(records.person, tuple(sizes[place] for place in clique), *own[list(clique)])
+        yield (
+            name,
+            Cells.at(records.person, tuple(axes[at].size for at in clique), *(cells[at] for at in clique)),
+        )

@@ -8,6 +8,7 @@ from cohortsmith.columns.arrays import Ints
 from cohortsmith.columns.labels import Labels
 from cohortsmith.columns.variables import Variable, encode
 from cohortsmith.model.plan.plans import ENDING
+from cohortsmith.private.attributes import Events
 from cohortsmith.private.clipping import Cells
 from cohortsmith.private.facts import LABEL, rows_of
 from cohortsmith.private.generator import Endings, PrivateGenerator
@@ -77,4 +78,4 @@ def history_tables(records: Records, generator: PrivateGenerator) -> Iterator[tu
         records.person, contexts, closes, subject[opens], tick[opens], occasion[token >= 0], token[token >= 0]
     )
     yield from walks.tables(chain.shape)
-    yield "attributes", tokens.cells(records.person[subject], label, token, classes)
+    yield "attributes", Events(tokens, subject, label, token).cells(records.person, classes)

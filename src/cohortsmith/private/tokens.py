@@ -1,19 +1,17 @@
-"""Tokens, which are labels with their commonest codes, and the other columns of their events."""
+"""Tokens, which are labels with their commonest codes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
 
-from cohortsmith.columns.arrays import Array, Floats, Ints
+from cohortsmith.columns.arrays import Floats, Ints
 from cohortsmith.columns.labels import Labels, table_of
-from cohortsmith.columns.variables import BY_CLASSES, Categorical
-from cohortsmith.model.plan.draws import pick
-from cohortsmith.private.clipping import Cells
+from cohortsmith.columns.variables import BY_CLASSES, Categorical, group_of
 from cohortsmith.private.encoding import Column, place_among
 
-MOST_CODES, MOST_FAMILIES, FEW_CLASSES = 200, 24, 40
+MOST_CODES, MOST_FAMILIES = 320, 24
 REST = -1
 
 
@@ -81,69 +79,20 @@ class Tokens(BaseModel, frozen=True):
         token = place_among(known, _key(label, by, code))
         return np.where(token < 0, place_among(known, _key(label, REST, REST)), token)
 
-    @property
-    def table(self) -> tuple[int, int]:
-        """The shape of "attributes": for each column, a row for each token and each class of the one before."""
-        return max(len(self.columns), 1) * (len(self.label) + 1 + FEW_CLASSES), FEW_CLASSES
+    def fixed(self, place: int, token: Ints) -> Ints:
+        """The class that each token gives a column, or `REST`."""
+        slot, mains = self.columns[place].variable.slot, self.main[self.label]
+        leads = np.array([*(own.variable.by == slot for own in self.columns), False])[mains]
+        return np.append(np.select([mains == place, leads], [self.code, self.by], REST), REST)[token]
 
-    def cells(self, person: Ints, label: Ints, token: Ints, classes: Mapping[str, Ints]) -> Cells:
-        parts = [np.empty((3, 0), dtype=np.int64)]
-        for place, events, contexts in self._contexts(label, token, classes):
-            drawn = classes[self.columns[place].variable.slot]
-            parts += [np.array([person[events], rows, drawn[events]])[:, rows >= 0] for rows in contexts]
-        people, rows, outcomes = np.hstack(parts)
-        return Cells.at(people, self.table, rows, outcomes)
-
-    def attributes(
-        self, label: Ints, token: Ints, weights: Array, rng: np.random.Generator
-    ) -> dict[str, Ints]:
-        """Each column's classes: its token's, or else drawn from its shares, tilted by the weights."""
-        classes = {own.variable.slot: np.zeros(len(label), dtype=np.int64) for own in self.columns}
-        by, code = (np.append(each, REST)[token] for each in (self.by, self.code))
-        leaders = np.array([*(own.variable.by or "" for own in self.columns), ""])[self.main]
-        for place, events, contexts in self._contexts(label, token, classes):
-            column, slot = self.columns[place], self.columns[place].variable.slot
-            counts = column.counts.copy()
-            for own in np.flatnonzero((self.main[self.label] == place) & (self.code != REST)):
-                counts[
-                    np.searchsorted(column.groups, self.label[own] * BY_CLASSES + self.by[own]),
-                    self.code[own],
-                ] *= 1e-9
-            rows = place_among(column.groups, column.variable.groups(label, classes)[events])
-            if contexts:
-                chances = counts[rows] * np.exp(
-                    sum(weights[each, : counts.shape[1]] * (each >= 0)[:, None] for each in contexts)
-                )
-                classes[slot][events] = pick(
-                    chances / chances.sum(axis=1, keepdims=True), rng.random((len(rows), 1))
-                )[0][:, 0]
-            else:
-                reached = np.cumsum(counts / counts.sum(axis=1, keepdims=True))
-                classes[slot][events] = (
-                    np.searchsorted(reached, rows % len(counts) + rng.uniform(1e-9, 1 - 1e-9, len(rows)))
-                    % counts.shape[1]
-                )
-            for fixed, is_own in ((code, self.main == place), (by, leaders == slot)):
-                classes[slot] = np.where(is_own[label] & (fixed != REST), fixed, classes[slot])
-        return classes
-
-    def _contexts(
-        self, label: Ints, token: Ints, classes: Mapping[str, Ints]
-    ) -> Iterator[tuple[int, Ints, list[Ints]]]:
-        """Each column's events, and their rows of the table, or -1. A column of many classes has none."""
-        height, before = len(self.label) + 1 + FEW_CLASSES, None
-        for place, column in enumerate(self.columns):
-            variable, varies = column.variable, (column.counts[:-1, 1:] > 0).any(axis=1)
-            events = np.flatnonzero(np.isin(label, column.groups[varies] // BY_CLASSES))
-            free, contexts = self.main[label[events]] != place, []
-            if variable.size <= FEW_CLASSES:
-                contexts.append(np.where(free & (token[events] >= 0), place * height + token[events], -1))
-                if before and before.table == variable.table and before.size <= FEW_CLASSES:
-                    contexts.append(
-                        np.where(free, (place + 1) * height - FEW_CLASSES + classes[before.slot][events], -1)
-                    )
-            yield place, events, contexts
-            before = variable
+    def counts_left(self, place: int) -> Floats:
+        """A column's counts, without the codes that have tokens of their own."""
+        column, own = self.columns[place], (self.main[self.label] == place) & (self.code != REST)
+        counts = column.counts.copy()
+        counts[np.searchsorted(column.groups, group_of(self.label[own], self.by[own])), self.code[own]] *= (
+            1e-9
+        )
+        return counts
 
 
 def _key(label: Ints, by: Ints | int, code: Ints | int) -> Ints:

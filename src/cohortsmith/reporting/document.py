@@ -1,5 +1,6 @@
 """What a report holds. `report.json` is exactly this."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -71,6 +72,24 @@ class Repair:
 
 
 @dataclass(frozen=True)
+class Guarantee:
+    """Of differential privacy, for all the fits of a run folder together."""
+
+    epsilon: float
+    delta: float
+    person: list[str]
+    """The columns that say who a person is. Empty when each subject is one."""
+    spent: float
+    """This fit's share of the budget."""
+    split: dict[str, float]
+    """The shares of that, by purpose."""
+
+    @property
+    def odds(self) -> str:
+        return f"{math.exp(self.epsilon):,.{1 if self.epsilon < 3 else 0}f}"
+
+
+@dataclass(frozen=True)
 class Making:
     """What happened to the data on its way."""
 
@@ -81,6 +100,7 @@ class Making:
     losses: list[Loss]
     repairs: list[Repair] = field(default_factory=list)
     """Of drawn rows that broke a rule."""
+    guarantee: Guarantee | None = None
 
 
 @dataclass(frozen=True)

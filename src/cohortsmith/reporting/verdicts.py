@@ -44,14 +44,16 @@ def give_verdicts(evaluation: Evaluation, making: Making) -> Verdicts:
         graded.append(
             Use("Statistics of any kind", "There are too few subjects to compare.", "unknown", "utility")
         )
-    because = privacy.summary
+    sharing, because = SHARING[privacy.verdict], privacy.summary
+    if guarantee := making.guarantee if privacy.may_be_accepted else None:
+        sharing = f"Yes. It is differentially private, at epsilon {guarantee.epsilon:g} and delta {guarantee.delta:g}."
     if untested := sum(rows.rows for rows in making.set_aside if rows.side == "synthetic"):
         because += f" {count(untested)} synthetic rows were set aside as unusable, and were not tested."
     return Verdicts(
         privacy=privacy.verdict,
-        sharing=SHARING[privacy.verdict],
+        sharing=sharing,
         because=because,
-        advice=privacy.advice,
+        advice=[] if guarantee else privacy.advice,
         good_for=[use for wanted in ("good", "fair") for use in graded if use.grade == wanted],
         not_for=[use for use in graded if use.grade in ("poor", "unknown")]
         + list(_limits(evaluation, making)),
