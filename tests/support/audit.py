@@ -1,8 +1,8 @@
 """The record-and-replay audit of differential privacy.
 
-A run is recorded on one data set. It is then replayed on a neighbour, with the noisy answers frozen. If all that
-leaves depends on the data only through those answers, the two runs write the same model and tables. And no
-statistic may differ between them by more than its mechanism allows for.
+A run is recorded on one data set. It is then replayed on a neighbour, with the noisy answers frozen. If all
+that leaves depends on the data only through those answers, the two runs write the same model and tables.
+And no statistic may differ between them by more than its mechanism allows for.
 """
 
 from dataclasses import dataclass, field

@@ -74,7 +74,7 @@ def generated(job: Job, request: Request, folder: UPath | None = None) -> Summar
         progress.note(
             f"{rows[SUBJECTS]:,} synthetic subjects, {sum(rows.values()):,} rows in all, are in {target}"
         )
-        for table, rule, action, count in repairs:
+        for (table, rule, action), count in written[0].repairs.items():
             if action == "removed" and count > LOUD_SHARE * rows[table]:
                 progress.note(
                     f"{table}: {count:,} rows were removed, as they broke the rule {rule}", loud=True

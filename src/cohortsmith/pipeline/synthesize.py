@@ -158,7 +158,7 @@ class Synthesis:
         """Draw `n` more subjects. No privacy test reads these, and the release stays as it is."""
         self._folder.check_current()
         request = Request(n, secrets.randbits(32) if seed is None else seed, where)
-        with opened(None, self._folder.run.root, self._folder.runtime) as job:
+        with opened(None, str(self._folder.run.root), self._folder.runtime) as job:
             generated(job, request, place := job.run.samples / f"{n}-{request.seed}")
         return Tables(place, self._folder)
 

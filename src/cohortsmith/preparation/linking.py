@@ -7,6 +7,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from cohortsmith.columns.encodings import INSIDE, LATE
+from cohortsmith.columns.grid import DAY
 from cohortsmith.columns.layout import ORIGIN, Field, Layout
 from cohortsmith.columns.typed import is_number
 from cohortsmith.preparation.persons import grouped, person_of
@@ -58,6 +59,8 @@ class Linker:
             copy = _rank(["subject", *slots], "subject")
         else:
             text = F.concat_ws("\x1f", *(F.coalesce(F.col(slot).cast("string"), F.lit("")) for slot in slots))
+            if self.study.privacy.epsilon:  # Or one person's 0.5 would respell everyone's whole numbers.
+                text = F.regexp_replace(text, r"(\.0| 00:00:00)(\x1f|$)", "$2")
             rows = rows.withColumn("subject", F.xxhash64(text))
             rows = rows.withColumn("subject", F.xxhash64("subject", _rank(["subject"], "subject")))
             copy = F.lit(1)
@@ -131,7 +134,10 @@ class Linker:
         return rows.select(*slots, "subject", "holdout", "label", *extra, reason.alias("reason"))
 
     def last_moment(self, rows: DataFrame, field: Field) -> Column:
-        return measured(rows, field) + self.layout.overhang(field)
+        moment = measured(rows, field)
+        if self.study.privacy.epsilon and field.kind == "date":  # By its own value, not its column's type.
+            return F.when(moment % DAY == 0, moment + DAY - 1).otherwise(moment)
+        return moment + self.layout.overhang(field)
 
     def _key_text(self, name: str, rows: DataFrame) -> Column:
         key = self.field(name, "key")

@@ -94,7 +94,7 @@ def _encode(
     into: Prepared,
     scratch: UPath,
 ) -> tuple[Layout, dict[str, Any]]:
-    """Fit the encodings, and write the events and their classes. Returns the layout and the shares coarsened."""
+    """Fit the encodings, and write events and their classes. Returns the layout and the shares coarsened."""
     with progress.bar("Fitting encodings"):
         modelled, modelled_rows = nest(linker, usable, counts)
         events = events_of(modelled_rows, modelled.layout) if linker.layout.clock else {}

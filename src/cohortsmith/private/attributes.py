@@ -62,7 +62,7 @@ class Events:
         return classes
 
     def _open(self, place: int, classes: Mapping[str, Ints]) -> tuple[Ints, Ints, Ints]:
-        """The events that must draw a column, their groups' places, and their subject's first in that group."""
+        """The events that draw a column, their groups' places, and their subject's first in that group."""
         column = self.tokens.columns[place]
         labels = column.groups[column.counts[:-1, 1:].any(axis=1)] // BY_CLASSES
         events = np.flatnonzero(np.isin(self.label, labels) & (self.tokens.fixed(place, self.token) == REST))

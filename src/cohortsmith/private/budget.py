@@ -3,7 +3,7 @@
 from cohortsmith.columns.layout import Layout
 
 # Weights, under the words that the data card uses. The last three count only with histories.
-PURPOSES = {
+PURPOSES: dict[str, dict[str, float]] = {
     "Which values and ranges occur": {"baseline keys": 4, "more baseline keys": 6},
     "How common each is": {"people": 0.5, "baseline shares": 6},
     "Relations within a subject": {"precedence": 0.5, "selection": 2.5, "marginals": 24},

@@ -56,7 +56,7 @@ class Chain(BaseModel, frozen=True):
         )
         gaps = np.append(GAPS[np.ptp(edges) > GAPS], np.inf)
         while len(rows := np.flatnonzero((left > 0) & (now + 1 < last))):
-            subject, now, last, left = (each[rows] for each in (subject, now, last, left))
+            subject, now, last, left = subject[rows], now[rows], last[rows], left[rows]
             ends = np.interp(np.minimum(now[:, None] + gaps, last[:, None]), edges, reached)
             room = ends[:, -1:] - ends[:, :1] + 1e-300
             later = ((ends[:, -1:] - ends) / room) ** left[:, None]
@@ -105,7 +105,7 @@ def _tokens(
                     logit += again[NOW if latest[token] == occasion else min(counts[token], OFTEN), token]
                 total += np.exp(min(logit, 50)) * chain[state, family[token]]
                 reached[token] = total
-            token = min(np.searchsorted(reached, rng.random() * total), size - 1)
+            token = min(int(np.searchsorted(reached, rng.random() * total)), size - 1)
             if not counts[token]:
                 had += ever[token]
                 distinct += 1

@@ -11,7 +11,7 @@ from cohortsmith.private.mechanisms import MOST_KEYS, UNIT
 
 
 class Cells(NamedTuple):
-    """Each entry adds 1 for a person to a cell of a table. A person's entries rest on their own rows alone."""
+    """Each entry adds 1 to a cell of a table. A person's entries rest on their own rows alone."""
 
     person: Ints
     """From 0."""
@@ -43,7 +43,7 @@ def clipped(cells: Cells, norm: int = 2) -> Ints:
 
 
 def clipped_keys(keys: Keys) -> dict[str, int]:
-    """A person holds each of their k keys with a weight of 1 / sqrt(k). A hash picks which, if they are many."""
+    """Each of a person's k keys has a weight of 1 / sqrt(k). A hash picks which, if they are many."""
     if not len(keys.cell):
         return {}
     names = sorted(set(keys.names), key=lambda name: (zlib.crc32(name.encode()), name))

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from cohortsmith.study.columns import Code, Column
 EVEN_BINS, MOST_HALF_OCTAVES = 32, 48
 Group = tuple[str | None, str | None]
 """A label and a `by` value."""
-Found = dict[str, dict[Group, dict[str, list[object]]]]
+Found = dict[str, dict[Group, dict[str, list[Any]]]]
 """Values by fact, group and type of key."""
 
 
@@ -67,7 +68,7 @@ def find_keys(
         return None if is_given else key
 
     def missed(fact: Fact, key: Key) -> Key | None:
-        has_step = key[3] == "step" and any((*key[:4], step) in known for step in STEPS[fact.kind])
+        has_step = key[3] == "step" and any((*key[:4], step) in known for step in STEPS.get(fact.kind, ()))
         return None if key in known or has_step or key[3] in ("fine", "exact") else first(fact, key)
 
     def risen(fact: Fact, key: Key) -> Key | None:
@@ -89,7 +90,7 @@ def find_keys(
 
 
 def bins_of(
-    keys: Mapping[str, list[object]], fact: Fact, bounds: tuple[float, float] | None
+    keys: Mapping[str, list[Any]], fact: Fact, bounds: tuple[float, float] | None
 ) -> tuple[Grid, Floats] | None:
     """A number's rounding, and the first tick of each bin, then the tick past the last. None if unknown."""
     coarse, fine, exact, steps = (

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -69,7 +70,7 @@ class Domain:
     def cells_of(self, rows: pa.Table, groups: Ints, classes: Ints | None) -> Ints:
         """-1 for a row of an unknown group."""
         place, cells, starts = place_among(self.groups, groups), np.full(len(rows), -1), self.starts
-        values = self.fact.numbers(rows) if classes is None else classes
+        values: np.ndarray = self.fact.numbers(rows) if classes is None else classes
         order = np.argsort(place, kind="stable")
         for index, own in enumerate(
             np.split(order, np.searchsorted(place[order], np.arange(len(self.groups))))[1:]
@@ -92,7 +93,7 @@ def domains_of(facts: Sequence[Fact], found: Found, declared: Declared, labels: 
     domains = []
     for fact in facts:
         vocabulary, leader = vocabularies.get(fact.slot), vocabularies.get(fact.by or "")
-        keys: dict[Group, Mapping[str, list[object]]] = dict(found[fact.name])
+        keys: dict[Group, Mapping[str, list[Any]]] = dict(found[fact.name])
         owners = (
             [None]
             if fact.table in (SUBJECTS, EVENTS)
@@ -111,7 +112,7 @@ def domains_of(facts: Sequence[Fact], found: Found, declared: Declared, labels: 
                 values = declared.values(fact.slot) or own.get("value", [])
                 classes = {0, *(vocabulary.class_of(value) for value in values)} - {
                     other := vocabulary.class_of(OTHER)
-                }  # type: ignore[arg-type]
+                }
                 groups[group] = np.array([*sorted(classes), other], dtype=float), Grid.whole()
             elif bins := bins_of(own, fact, declared.bounds(fact)):
                 groups[group] = bins[1], bins[0]
@@ -182,10 +183,10 @@ def _tally(
 
 def _column(domain: Domain, noisy: Noisy, bins: int) -> Column:
     fact, parts = domain.fact, np.split(noisy.counts, domain.starts[1:-1])[: len(domain.groups)]
-    placed = {"table": fact.table, "slot": fact.slot, "by": fact.by}
+    placed: dict[str, Any] = {"table": fact.table, "slot": fact.slot, "by": fact.by}
     variable: Variable
     if domain.vocabulary:
-        variable = Categorical(vocabulary=domain.vocabulary, **placed)  # type: ignore[arg-type]
+        variable = Categorical(vocabulary=domain.vocabulary, **placed)
         counts = np.zeros((len(parts) + 1, variable.size))
         for row, classes, own in zip(counts, domain.cells, parts, strict=False):
             row[classes.astype(np.int64)] = np.maximum(own, noisy.deviation / 4)
@@ -199,7 +200,7 @@ def _column(domain: Domain, noisy: Noisy, bins: int) -> Column:
             first, last, total = pooled(own[1:], noisy.deviation)
             histograms[group] = Histogram(grid, ticks[first], ticks[last + 1] - 1, total / total.sum())
             totals.append(total.sum())
-        variable = Numeric(scales=(scales := Scales.joined(histograms, bins)), **placed)  # type: ignore[arg-type]
+        variable = Numeric(scales=(scales := Scales.joined(histograms, bins)), **placed)
         counts = np.zeros((len(parts) + 1, variable.size))
         np.add.at(counts, (scales.scale, scales.bin), scales.share * np.array(totals)[scales.scale])
         counts[:-1, 0] = [own[0] * (own[0] > CLEAR * noisy.deviation) for own in parts]

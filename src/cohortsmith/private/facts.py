@@ -23,7 +23,11 @@ from cohortsmith.study import SUBJECTS, Study
 
 LABEL, TIME, EVENTS = "label", "time", "(events)"
 YEAR = 365.25 * DAY
-STEPS = {"number": [1, 0.1, 0.01, 1e-3, 1e-6, 1e-12], "date": [DAY, 60, 1], "duration": [DAY, 60, 1]}
+STEPS: dict[str, list[float]] = {
+    "number": [1, 0.1, 0.01, 1e-3, 1e-6, 1e-12],
+    "date": [DAY, 60, 1],
+    "duration": [DAY, 60, 1],
+}
 FINE = 16  # Cells in a coarse one.
 
 Kind = Literal["category", "number", "date", "duration"]
@@ -47,7 +51,9 @@ class Fact:
 
 
 def facts_of(study: Study, layout: Layout) -> list[Fact]:
-    facts = []
+    # Whether a column has hours is inferred from everyone's values, so each is taken to have them.
+    dates = (f for table in layout.tables.values() for f in table.fields if f.kind == "date")
+    layout, facts = layout.with_fields(f.model_copy(update={"dtype": pa.timestamp("us")}) for f in dates), []
     for column in modelled_columns(study, layout):
         field = column.field
         kind: Kind = "category" if column.categorical else "date" if field.role == "date" else "number"

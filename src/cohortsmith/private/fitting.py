@@ -40,7 +40,7 @@ def fit_private(study: Study, layout: Layout, curator: Curator) -> PrivateGenera
         labels, most = labels_of(found), reading.MOST_SUBJECTS if layout.person else 1
         sizes = _count(curator, "people", partial(reading.people, most=most), budget)
         counts = sizes.counts * (sizes.counts > CLEAR * sizes.deviation)
-        people, subjects = max(counts.sum(), 1), max(counts @ np.arange(1, most + 1), 1)
+        people, subjects = max(float(counts.sum()), 1), max(float(counts @ np.arange(1, most + 1)), 1)
         bins = int(np.clip((people * budget["marginals"] ** 0.5) ** (1 / 3), 4, 24))
         following = {f.slot for table in layout.tables.values() for f in table.fields if f.role == "follows"}
         domains = domains_of([fact for fact in facts if fact.slot not in following], found, declared, labels)
@@ -151,4 +151,4 @@ def _pooling(column: Column) -> Ints:
         return np.arange(column.variable.size)
     counts = column.counts.sum(axis=0)
     rank = np.argsort(np.argsort(-counts, kind="stable"))
-    return np.minimum(rank, min(np.count_nonzero(counts > 1e-6), MOST_LEVELS) - 1).clip(0)
+    return np.minimum(rank, min(int(np.count_nonzero(counts > 1e-6)), MOST_LEVELS) - 1).clip(0)

@@ -1,4 +1,4 @@
-"""What a budget would lose, worked out with no noise. It spends nothing, and is as confidential as the data."""
+"""What a budget would lose, worked out with no noise. It spends nothing, and is confidential."""
 
 import json
 from collections import Counter
@@ -66,6 +66,6 @@ def _rows_lost(facts: list[Fact], found: Found, records: Records) -> Sums:
     for key, count in zip(keys.names, np.bincount(keys.cell, minlength=len(keys.names)), strict=True):
         name, label, by, kind, value = json.loads(key)
         known = found[name].get((label, by), {}).get(kind, [])
-        is_kept = value in known if kind == "value" else bool(known) and min(known) <= value <= max(known)  # type: ignore[type-var]
+        is_kept = value in known if kind == "value" else bool(known) and min(known) <= value <= max(known)
         rows[f"{LABEL} {table_of(value)}" if name == LABEL else name, not is_kept] += int(count)
     return dict(rows)

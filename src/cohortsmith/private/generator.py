@@ -21,7 +21,7 @@ MOST_CONTEXTS, CONTEXT_LEVELS = 10, 12
 
 
 class Endings(BaseModel, frozen=True):
-    """An ending's class is 0 with no events. Past 1, it counts the declared ending, and then these as bits."""
+    """A class is 0 with no events. From 1 it counts the declared ending, then the found ones as bits."""
 
     declared: Ints
     found: Ints
@@ -80,7 +80,7 @@ class PrivateGenerator(Model, frozen=True):
 
     def contexts(self, levels: Ints) -> Ints:
         """[subjects, columns]: rows of the table "plan". Ordered levels are pooled in quarters."""
-        columns = []
+        columns: list[Ints] = []
         for place in self.context_steps:
             step = self.planner.steps[place]
             size, is_number = step.chances.shape[1], step.column.variable.kind == "numeric"

@@ -68,7 +68,7 @@ def _tokens(generator: PrivateGenerator, columns: Mapping[str, Column], noise: f
 
 
 def _clear_steps(noisy: Noisy, families: Floats) -> Floats:
-    """Steps that noise alone could explain are all but ruled out. A state with no clear one ends the occasion."""
+    """Steps that noise could explain are all but ruled out. A state with no other ends the occasion."""
     is_clear = noisy.counts > CLEAR * noisy.deviation
     steps = np.where(is_clear, noisy.counts, 0.02 * noisy.deviation * np.append(families, 1e-6))
     steps[CLOSING:, -1] += noisy.deviation * ~is_clear[CLOSING:].any(axis=1)

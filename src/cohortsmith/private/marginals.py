@@ -55,7 +55,7 @@ def fit_marginals(
         budget["marginals"] / max(len(chosen) + more, 1),
         list(filter(len, np.array_split(range(more), ROUNDS))),
     )
-    for number, batch in enumerate([[], *batches]):
+    for number, batch in enumerate([np.empty(0), *batches]):
         if number:
             candidates = _candidates(axes, coarse, list(targets), rng)
             expected = [people * mixture.marginal(clique) for clique in candidates]
@@ -83,7 +83,7 @@ def fit_marginals(
 
 
 def _axes(margins: list[Margin]) -> tuple[list[Axis], dict[int, int]]:
-    """Each variable's own, then numbers in a few bands. With the coarsest axis of each variable that varies."""
+    """Each variable's own, then numbers in a few bands. With the coarsest of each variable that varies."""
     axes = [Axis(place, np.arange(len(own.shares))) for place, own in enumerate(margins)]
     coarse = {place: place for place, own in enumerate(margins) if np.count_nonzero(own.shares) > 1}
     for place in coarse:

@@ -28,7 +28,7 @@ class MixturePlanner(BaseModel, frozen=True):
     precedes: list[tuple[str, str]]
 
     def draw(self, count: int, rng: np.random.Generator) -> Plans:
-        plans, drawn = Plans(count, {}, {}, {}), [rng.random(count)]
+        plans, drawn = Plans(count, {}, {}, {}), [rng.permutation(count)]
         posterior = np.ones((count, len(self.steps[0].chances)), dtype=np.float32)
         for step in self.steps:
             # Evenly spread along rows that are alike, so that counts come out near their expectation.

@@ -26,7 +26,7 @@ def people(records: Records, most: int) -> Cells:
 
 
 def closing(records: Records, labels: Labels) -> Cells:
-    """By label: the subjects who have it only once and at their last time, and those who have it otherwise."""
+    """By label: the subjects who have it only once, at their last time, and its other holders."""
     label, timeline = labels.encode(records.events[LABEL]), records.timeline
     held, first, counts = np.unique(
         (records.subject * len(labels) + label)[label >= 0], return_index=True, return_counts=True

@@ -108,7 +108,7 @@ def _follower(study: Study, layout: Layout, field: Field, found: Found) -> Follo
         value_of(by or "") if leader.role == "label" else by: keys["value"][0]
         for (_, by), keys in found[field.slot].items()
     }
-    return Follower(leader=leader.name, pairs=list(pairs.items()))  # type: ignore[arg-type]
+    return Follower(leader=leader.name, pairs=list(pairs.items()))
 
 
 def _link(study: Study, layout: Layout, name: str, columns: Mapping[str, Column]) -> Link:

@@ -9,7 +9,7 @@ CLEAR = 2.5  # Deviations by which a count must pass 0 to be believed.
 
 def pooled(counts: Floats, deviation: float) -> tuple[Ints, Ints, Floats]:
     """Runs of bins that together are clear, from the highest bin outward: their first, last and count."""
-    mode, runs = int(counts.argmax()), []
+    mode, runs = int(counts.argmax()), list[tuple[int, int, float]]()
     for places in (range(mode, len(counts)), range(mode - 1, -1, -1)):
         run: list[int] = []
         for place in places:

@@ -96,4 +96,4 @@ class Tokens(BaseModel, frozen=True):
 
 
 def _key(label: Ints, by: Ints | int, code: Ints | int) -> Ints:
-    return (label << 42) + ((by + 1) << 21) + code + 1
+    return label << 42 | np.int64(1) + by << 21 | np.int64(1) + code

@@ -85,6 +85,10 @@ class Guarantee:
     """The shares of that, by purpose."""
 
     @property
+    def terms(self) -> str:
+        return f"epsilon {self.epsilon:g} and delta {self.delta:g}"
+
+    @property
     def odds(self) -> str:
         return f"{math.exp(self.epsilon):,.{1 if self.epsilon < 3 else 0}f}"
 

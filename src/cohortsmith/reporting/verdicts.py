@@ -46,7 +46,7 @@ def give_verdicts(evaluation: Evaluation, making: Making) -> Verdicts:
         )
     sharing, because = SHARING[privacy.verdict], privacy.summary
     if guarantee := making.guarantee if privacy.may_be_accepted else None:
-        sharing = f"Yes. It is differentially private, at epsilon {guarantee.epsilon:g} and delta {guarantee.delta:g}."
+        sharing = f"Yes. It is differentially private, at {guarantee.terms}."
     if untested := sum(rows.rows for rows in making.set_aside if rows.side == "synthetic"):
         because += f" {count(untested)} synthetic rows were set aside as unusable, and were not tested."
     return Verdicts(

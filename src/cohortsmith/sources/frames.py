@@ -41,8 +41,8 @@ def frames_in(tables: Mapping[str, Frame] | Frame) -> dict[str, Frame]:
 def to_arrow(frame: Frame, name: str, cells: int | None = None) -> pa.Table:
     """With `cells`, only the first rows, and one more than they have room for."""
     library = library_of(frame)
-    names = frame.collect_schema().names() if library == "polars" else getattr(frame, "column_names", None)
-    rows = cells and cells // max(len(names if library in ("polars", "pyarrow") else frame.columns), 1) + 1
+    names = frame.collect_schema() if library == "polars" else frame.columns
+    rows = cells and cells // max(len(names), 1) + 1
     match library:
         case "pandas":
             return _from_pandas(frame.iloc[:rows], name)

@@ -23,7 +23,7 @@ def sheet_names(content: bytes) -> list[str]:
 @lru_cache(8)
 def sheet_text(content: bytes, name: str) -> bytes:
     sheet = CalamineWorkbook.from_filelike(io.BytesIO(content)).get_sheet_by_name(name)
-    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if content[30:38] != b"mimetype" else ():
         for row in rows[top + 1 : bottom + 1]:  # A value that spans rows belongs to each.
             row[left] = rows[top][left]

@@ -116,7 +116,7 @@ def _check_references(study: Study, name: str) -> None:
         if study.privacy.epsilon and isinstance(settings, Entity):
             raise StudyError(
                 key,
-                "an entity's fresh ids depend on all the real ones, which `privacy.epsilon` does not cover. Unlist it.",
+                "an entity's fresh ids depend on all the real ones, which is not private. Unlist it.",
             )
         if not study.privacy.epsilon and (
             getattr(settings, "values", None) or getattr(settings, "bounds", None)

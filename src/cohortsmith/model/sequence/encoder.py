@@ -200,7 +200,7 @@ class Encoder(BaseModel, frozen=True):
         window = TimeWindow(
             now,
             outline.last,
-            outline.index_after(now),
+            outline.landmark_after(now),
             subjects["due"],
             subjects["visit_end"],
             left,

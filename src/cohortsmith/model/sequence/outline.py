@@ -54,7 +54,7 @@ class Outline(NamedTuple):
     def last(self) -> Floats:
         return self.origins[:, 2]
 
-    def index_after(self, now: Floats) -> Floats:
+    def landmark_after(self, now: Floats) -> Floats:
         dates = self.origins[:, 3:] if self.origins.shape[1] > 3 else self.origins[:, :1]
         return np.where(dates > now[:, None], dates, np.inf).min(axis=1)
 

@@ -25,10 +25,10 @@ class TimeWindow(NamedTuple):
 
     now: Floats
     last: Floats
-    index: Floats
+    landmark: Floats
     """Time 0, or the next of the subject's baseline dates."""
     due: Floats
-    """Like `index`, infinite when nothing is."""
+    """Like `landmark`, infinite when nothing is."""
     visit_end: Floats
     occasions: Ints
     """How many more the plan asks for."""
@@ -38,8 +38,8 @@ class TimeWindow(NamedTuple):
 
     @property
     def atoms(self) -> Floats:
-        """[subjects, ATOMS]: the index, what is due, and the last time. None lies beyond the last."""
-        return np.minimum(np.column_stack([self.index, self.due, self.last]), self.last[:, None])
+        """[subjects, ATOMS]: the landmark, what is due, and the last time. None lies beyond the last."""
+        return np.minimum(np.column_stack([self.landmark, self.due, self.last]), self.last[:, None])
 
     def take(self, rows: np.ndarray | tuple[slice, None]) -> TimeWindow:
         return TimeWindow._make(each[rows] for each in self)
