@@ -8,7 +8,7 @@ variables:
   out:
     description: The run folder, on an object store that only the data's custodians can read.
   spark_version:
-    description: A Databricks Runtime with Spark 4.2 or later. `databricks clusters spark-versions` lists them.
+    description: A Databricks Runtime with Spark 4.2 and Python 3.14. `databricks clusters spark-versions` lists them.
   gpu_spark_version:
     description: The same runtime's ML edition for GPUs.
   instance_profile:
@@ -23,7 +23,7 @@ variables:
 artifacts:
   wheel:
     type: whl
-    build: python -m build --wheel
+    build: jobs/databricks_wheel dist
     path: .
 
 resources:
@@ -68,7 +68,8 @@ resources:
           max_retries: 1
           spark_python_task:
             python_file: jobs/databricks_job.py
-            parameters: [train, "${var.study}", "--out=${var.out}", "--ray=${var.ray}", --ray-nodes=2, --gpus=2]
+            parameters:
+              [train, "${var.study}", "--out=${var.out}", "--ray=${var.ray}", --ray-nodes=2, --node-gpus=1, --gpus=2]
         - task_key: generate
           depends_on: [{task_key: train}]
           job_cluster_key: cpu
@@ -76,13 +77,13 @@ resources:
           spark_python_task:
             python_file: jobs/databricks_job.py
             parameters: [generate, "${var.study}", "--out=${var.out}", "--ray=${var.ray}", --ray-nodes=4]
-        - task_key: evaluate  # One node stays with Spark, which reads the synthetic tables.
+        - task_key: evaluate
           depends_on: [{task_key: generate}]
           job_cluster_key: cpu
           libraries: *libraries
           spark_python_task:
             python_file: jobs/databricks_job.py
-            parameters: [evaluate, "${var.study}", "--out=${var.out}", "--ray=${var.ray}", --ray-nodes=3]
+            parameters: [evaluate, "${var.study}", "--out=${var.out}", "--ray=${var.ray}", --ray-nodes=4]
         - task_key: release
           depends_on: [{task_key: evaluate}]
           job_cluster_key: cpu

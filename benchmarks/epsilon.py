@@ -2,9 +2,9 @@
 
 python benchmarks/epsilon.py [--epsilon 4] [--runs 400]
 
-The person has a sex that nobody else has, and an extreme weight, both declared as possible. The attack adds up all
-the noisy counts that the person falls in, which no reader of a release could outdo. Half of the runs choose its
-threshold, and the other half bound its error rates at 95%.
+The person has a sex that nobody else has, and an extreme weight, both declared as possible. The attack
+weighs all the noisy counts that the person falls in, as no reader of a release could. Half of the runs
+choose its threshold, and the other half bound its error rates at 95%.
 """
 
 import argparse

@@ -28,9 +28,13 @@ def submitted(tmp_path_factory):
 
 
 def test_spark_submit_gives_the_tables_of_the_embedded_engine(study, on_a_laptop, tmp_path):
-    shell(
-        *spark_submit(EXECUTORS), ROOT / "jobs/spark_job.py", "prepare", study, "--out", "run", cwd=tmp_path
-    )
+    """With a default file system that is not the local one."""
+    settings = [
+        "--conf=spark.hadoop.fs.defaultFS=elsewhere:///",
+        f"--conf=spark.sql.warehouse.dir=file://{tmp_path}",
+    ]
+    job = [ROOT / "jobs/spark_job.py", "prepare", study, "--out", "run"]
+    shell(*spark_submit(EXECUTORS), *settings, *job, cwd=tmp_path)
     assert_same_prepared(tmp_path / "run", on_a_laptop)
 
 

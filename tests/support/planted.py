@@ -1,4 +1,4 @@
-"""Two small cohorts with planted structure, and the figure that each mechanism is there for."""
+"""Small cohorts with planted structure, and the figure that each mechanism is there for."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -28,7 +28,7 @@ def flat(folder):
     rows["blood"], rows["eyes"] = rng.integers(6, size=(2, size))
     rows["seen"] = (MONDAY + pd.to_timedelta(weekdays(rng, size), "D")).date
     columns = dict.fromkeys(rows, "category") | dict.fromkeys(numbers, "number") | {"seen": "date"}
-    study = {"holdout": 0, "subjects": {"source": "s.csv", "columns": columns}}
+    study = {"holdout": 0, "find_rules": False, "subjects": {"source": "s.csv", "columns": columns}}
     made = pd.read_csv(generated(write_study(folder, study, {"s.csv": rows})) / "subjects.csv")
     return {"real": rows, "made": made}
 
@@ -71,6 +71,7 @@ def histories(folder):
     }
     study = {
         "holdout": 0,
+        "find_rules": False,  # They would make up for a mechanism that is switched off.
         "subjects": {"source": "subjects.csv", "id": "id", "columns": {"male": "category"}},
         "events": {
             name: {"source": f"{name}.csv", "time": "day", "columns": columns[name]} for name in tables
@@ -82,6 +83,36 @@ def histories(folder):
     made = generated(write_study(folder, study, files, steps=200))
     people = pd.read_csv(made / "subjects.csv")
     return {name: pd.read_csv(made / f"{name}.csv").merge(people) for name in tables}
+
+
+def indexed(folder):
+    """Everyone is seen on the index date, day 0. Half of the earlier diagnoses foretell death."""
+    rng, size, events = np.random.default_rng(0), 1500, []
+    for subject in range(size):
+        had = np.flatnonzero(rng.random(6) < 0.2)
+        end = 1 + int(rng.exponential(900 / 3 ** sum(had < 3)))
+        events += [(subject, -int(rng.integers(1, 2000)), f"diagnosis {own}") for own in had]
+        events += [(subject, int(day), "visit") for day in (0, *rng.integers(-2000, min(end, 800), 3))]
+        events.append((subject, min(end, 800), "death" if end < 800 else "censored"))
+    files = {"s.csv": {"id": range(size)}, "e.csv": pd.DataFrame(events, columns=["id", "day", "kind"])}
+    study = {
+        "holdout": 0,
+        "find_rules": False,
+        "subjects": {"source": "s.csv", "id": "id"},
+        "events": {"events": {"source": "e.csv", "time": "day", "labels": "kind"}},
+    }
+    return {
+        "real": files["e.csv"],
+        "made": pd.read_csv(generated(write_study(folder, study, files, 80)) / "events.csv"),
+    }
+
+
+def risk_kept(real, made):
+    def difference(rows):
+        had = pd.crosstab(rows.id, rows.kind).filter(like="diagnosis").clip(upper=1).assign(intercept=1)
+        return np.linalg.lstsq(had, rows.groupby("id").day.max())[0] @ [1, 1, 1, -1, -1, -1, 0]
+
+    return difference(made) / difference(real)
 
 
 def slope_kept(real, made):
@@ -177,6 +208,24 @@ MECHANISMS = {
         (0, 0.03),
         "model.calendar.shrunk_ratios",
         lambda seen, _: np.ones(len(seen)),
+    ),
+    "Labels on each side of time 0": Mechanism(
+        indexed,
+        "Share kept of the risk that earlier diagnoses bring",
+        risk_kept,
+        (0.8, 1.2),
+        "model.plan.outlines.INDEXED",
+        2,
+    ),
+    "Stops": Mechanism(
+        indexed,
+        "Histories that pass time 0 with no event (none real)",
+        lambda made, **_: (
+            made.groupby("id").day.agg(lambda own: own.min() < 0 < own.nlargest(2).min() and own.all()).mean()
+        ),
+        (0, 0),
+        "model.sequence.clocks.NEARLY_ALL",
+        2,
     ),
     "Direct terms on pairs": Mechanism(
         histories,

@@ -7,6 +7,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from upath import UPath
 
 from cohortsmith.errors import CohortsmithError
+from cohortsmith.preparation.places import named_for, read_files
 from cohortsmith.storage.delta import commit, data_files, write_file
 from cohortsmith.storage.files import remove
 
@@ -16,9 +17,9 @@ def write_delta(rows: DataFrame, table: UPath) -> DataFrame:
     native = _has_delta(rows.sparkSession)
     if native:  # Later stages read the files as plain Parquet.
         plain = {"delta.enableDeletionVectors": "false", "delta.columnMapping.mode": "none"}
-        rows.write.format("delta").options(**plain).save(str(table))
+        rows.write.format("delta").options(**plain).save(named_for(rows.sparkSession, table))
     else:
-        rows.write.parquet(str(table))
+        rows.write.parquet(named_for(rows.sparkSession, table))
     if not has_files(rows, table):  # Readers take a table's types from its files.
         remove(table)
         write_file(to_arrow_schema(rows.schema).empty_table(), table / "empty.parquet")
@@ -42,8 +43,8 @@ def has_files(written: DataFrame, folder: UPath) -> bool:
 
 def read_delta(spark: SparkSession, table: UPath) -> DataFrame:
     if _has_delta(spark):
-        return spark.read.format("delta").load(str(table))
-    return spark.read.parquet(*map(str, data_files(table)))
+        return spark.read.format("delta").load(named_for(spark, table))
+    return read_files(spark, data_files(table))
 
 
 def _has_delta(spark: SparkSession) -> bool:

@@ -17,6 +17,7 @@ from cohortsmith.columns.layout import ORIGIN, Layout
 from cohortsmith.columns.vocabulary import distinct
 from cohortsmith.preparation.buckets import for_each_bucket, part_name
 from cohortsmith.preparation.persons import person_of
+from cohortsmith.preparation.places import named_for
 from cohortsmith.preparation.values import framed, union
 from cohortsmith.storage.delta import commit, read_file, write_file
 from cohortsmith.storage.files import remove
@@ -64,7 +65,7 @@ def write_frame(
     types = {field.name: field.dataType for frame in events.values() for field in frame.schema}
     rows = union([frame.select(*_sparse(frame, types)) for frame in events.values()])
     bucketed = rows.withColumn("bucket", F.pmod(person_of(layout), F.lit(buckets)))
-    bucketed.write.partitionBy("bucket").parquet(str(scratch))
+    bucketed.write.partitionBy("bucket").parquet(named_for(rows.sparkSession, scratch))
     schema = pa.schema([(field.name, field.type) for field in to_arrow_schema(rows.schema)])
     for_each_bucket(rows.sparkSession, buckets, partial(_write_bucket, layout, schema, scratch, table))
     commit(table)

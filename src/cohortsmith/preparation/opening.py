@@ -17,6 +17,7 @@ from cohortsmith import sources
 from cohortsmith.columns.codebook import Codebook
 from cohortsmith.errors import StudyError, did_you_mean, without_values
 from cohortsmith.preparation.delta import has_files
+from cohortsmith.preparation.places import named_for, read_files
 from cohortsmith.preparation.values import named
 from cohortsmith.sources import Expected
 from cohortsmith.study.sources import Catalog, Files, Query
@@ -46,7 +47,7 @@ def open_source(
         spelling = _spelling(names, wanted, conditions, useful)
         expected = {theirs: wanted.get(ours, Expected(key)) for theirs, ours in spelling.items()}
         staged = sources.stage(source, expected, scratch, key)
-        opened = Opened(spark.read.parquet(*staged.files), staged.schema, staged.format, staged.codebook)
+        opened = Opened(read_files(spark, staged.files), staged.schema, staged.format, staged.codebook)
     else:
         opened = _run(spark, source, wanted, scratch, key)
         for name, own in wanted.items():
@@ -103,7 +104,7 @@ def _run(
             lowered = set(map(str.lower, used))
             hints |= {name: own for name, own in wanted.items() if (own.form_of or "").lower() in lowered}
             staged = sources.stage(files, hints, scratch / str(number), place)
-            spark.read.parquet(*staged.files).createOrReplaceTempView(view)
+            read_files(spark, staged.files).createOrReplaceTempView(view)
             formats.append(staged.format)
             codebooks.append(staged.codebook)
     with sql_of(key):
@@ -112,9 +113,9 @@ def _run(
     if isinstance(source, Query):
         # The next table's query may give these views' names to other files.
         with rows_of(key):
-            rows.write.parquet(str(scratch / "result"))
+            rows.write.parquet(named_for(spark, scratch / "result"))
         if has_files(rows, scratch / "result"):
-            rows = spark.read.parquet(str(scratch / "result"))
+            rows = read_files(spark, [scratch / "result"])
         else:
             rows = spark.createDataFrame([], rows.schema)
     return Opened(rows, schema, next(iter(formats), "parquet"), Codebook.merged(codebooks))

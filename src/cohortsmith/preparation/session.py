@@ -18,6 +18,7 @@ from upath import UPath
 from cohortsmith.errors import CohortsmithError
 from cohortsmith.parallel import cores
 from cohortsmith.preparation.executors import check_executors
+from cohortsmith.preparation.places import EMBEDDED
 from cohortsmith.storage.files import local_scratch
 
 GIVEN = "session"  # The one that spark-submit or Databricks set up for this process.
@@ -30,6 +31,10 @@ SETTINGS = {
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
     "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
     "spark.sql.parquet.compression.codec": "zstd",
+    # Databricks's own protocol leaves a failed task's files beside the others, where we would read them.
+    "spark.sql.sources.commitProtocolClass": (
+        "org.apache.spark.sql.execution.datasources.SQLHadoopMapReduceCommitProtocol"
+    ),
 }
 
 
@@ -81,6 +86,7 @@ def _sail(scratch: UPath) -> Iterator[SparkSession]:
         server.start()
         _, port = server.listening_address or ("", 0)
         session = ConnectSession.builder.remote(f"sc://127.0.0.1:{port}").create()
+        setattr(session, EMBEDDED, True)
         # Sail stops by itself on Ctrl-C, and the client would go on calling it for ten minutes.
         session.client.set_retry_policies([])
         try:

@@ -66,5 +66,8 @@ def _step(noisy: Noisy, simulated: Floats, scale: float, moved: Floats, variance
     noise, floor = noisy.deviation**2 + (1 + scale) * simulated / 4, scale / 8
     plain = np.maximum(noisy.counts - CLEAR * noisy.deviation, simulated) + floor
     slope = np.sqrt(plain * (simulated + floor))
-    step = (slope * (noisy.counts - simulated) / noise - moved / variance) / (slope**2 / noise + 1 / variance)
+    variances = variance + moved**2 / 2  # Student's t, under which a weight that has gone far may go on.
+    step = (slope * (noisy.counts - simulated) / noise - moved / variances) / (
+        slope**2 / noise + 1 / variances
+    )
     return np.clip(step, -1.5, 1.5)

@@ -13,6 +13,7 @@ from cohortsmith.model.histories import Histories
 
 BANDS = 24
 MOST_LABELS = 64
+FEWEST_MET, NEARLY_ALL = 20, 0.95
 
 
 class Clocks(BaseModel, frozen=True):
@@ -23,6 +24,8 @@ class Clocks(BaseModel, frozen=True):
     deviations: Floats
     unit: float
     """A short gap."""
+    stops: Ints
+    """The origins, such as the date of randomization, at which real histories have an occasion."""
 
     @classmethod
     def fit(cls, sample: Histories, origins: Floats) -> Self:
@@ -33,7 +36,13 @@ class Clocks(BaseModel, frozen=True):
         )
         quantiles = np.quantile(readings, np.arange(1, BANDS) / BANDS, axis=0, method="lower").T
         gaps = readings[readings[:, -1] > 0, -1]
+        inside = (sample.time[sample.starts, None] < origins) & (origins < sample.time[sample.ends, None])
+        met = (
+            np.logical_or.reduceat(occasions.time[:, None] == origins[occasions.owner], occasions.starts)
+            & inside
+        ).sum(axis=0)
         return cls(
+            stops=np.flatnonzero((met >= FEWEST_MET) & (met >= NEARLY_ALL * inside.sum(axis=0))),
             edges=[np.union1d(each, [0, 1e-9]) for each in quantiles],  # Much changes at 0, so it is a band.
             means=readings.mean(axis=0),
             deviations=readings.std(axis=0) + 1e-9,
@@ -47,6 +56,10 @@ class Clocks(BaseModel, frozen=True):
         bands = [(1 + np.searchsorted(edges, each, "right")) * np.isfinite(each) for each, edges in clocks]
         scores = np.arcsinh(np.nan_to_num((readings - self.means) / self.deviations))
         return bands, [*scores.T, *self.squash(np.nan_to_num(readings)).T]
+
+    def next_stop(self, origins: Floats, now: Floats) -> Floats:
+        own = origins[:, self.stops]
+        return np.where(own > now[:, None], own, np.inf).min(axis=1, initial=np.inf)
 
     def squash(self, durations: Floats) -> Floats:
         return np.arcsinh(durations / self.unit) / 4

@@ -109,7 +109,8 @@ class _Sampler:
         bins = self.encoder.bins
         timing = map(from_numpy, bins.describe(window, self.encoder.contexts.clocks.squash))
         classes = draw(self.network.time(state, *timing).exp(), self.rng).numpy()
-        self.time[slots] = bins.decode(window, classes, self.rng.random(len(slots)))
+        stop = self.encoder.contexts.clocks.next_stop(self.outline.origins[self.subject[slots]], window.now)
+        self.time[slots] = np.minimum(bins.decode(window, classes, self.rng.random(len(slots))), stop)
 
     def _finish(self, slots: Ints, events: Ints) -> None:
         """A history that plainly misses its plan is drawn again. The plan stays, so none is favoured."""
