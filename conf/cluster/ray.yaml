@@ -27,6 +27,7 @@ available_node_types:
     resources: {CPU: 0}  # Its cores are for the driver: the embedded Spark engine runs here.
     node_config: &node
       InstanceType: m7i.4xlarge
+      ImageId: ami-00000000  # A current image with Docker, and NVIDIA's driver for GPUs. Ray's default is Ubuntu 18.04.
       SubnetIds: [subnet-00000000]
       IamInstanceProfile: {Name: cohortsmith-head}
       BlockDeviceMappings:

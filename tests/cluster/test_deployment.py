@@ -1,6 +1,7 @@
 """The deployment files pass their makers' validators, and their command lines work."""
 
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -83,6 +84,13 @@ def test_a_dockerfile_is_valid_pinned_and_not_root(file, tmp_path):
     assert "Usage: cohortsmith" in shell(*json.loads(re.search(r"^CMD (.*)", text, re.M)[1]))
 
 
+def test_both_images_have_the_python_that_the_project_names():
+    [version] = {
+        found for file in DOCKERFILES for found in re.findall(r"FROM python:([\d.]+)", file.read_text())
+    }
+    assert version.startswith((ROOT / ".python-version").read_text().strip() + ".")
+
+
 def on_two_hosts(folder, head, is_up, worker, then):
     """Start a head and a worker on hosts of their own, and run `then` beside the head."""
     small = " --num-cpus=1 --object-store-memory=200000000"
@@ -117,16 +125,16 @@ def test_the_ray_cluster_files_commands_form_one_too(study, folder):
 
 
 def test_the_databricks_tasks_take_a_study_to_a_release(job, study, folder, monkeypatch):
-    """On Spark with Ray started on it, as in the job, but with one CPU node."""
+    """On Spark with Ray started on it, as in the job, but with one CPU node, which both must share."""
     text = json.dumps([task["spark_python_task"]["parameters"] for task in job["tasks"]])
     for name, value in {"study": study, "out": "run", "ray": "spark"}.items():
         text = text.replace(f"${{var.{name}}}", str(value))
     text = re.sub(r"--ray-nodes=\d+", "--ray-nodes=1", re.sub(r"--gpus=\d+", "--trainers=1", text))
-    tasks = json.loads(text)
+    tasks = json.loads(text.replace("--node-gpus=1", "--node-gpus=0"))
     tasks[-1].append("--accept-unproven")  # The study is too small for the privacy tests to decide.
     [file] = {task["spark_python_task"]["python_file"] for task in job["tasks"]}
     main = f"runpy.run_path({str(ROOT / file)!r})['main']"
     (folder / "job.py").write_text(f"import runpy\nfor task in {tasks}:\n    {main}(task)\n")
     monkeypatch.setenv("RAY_ON_SPARK_BACKGROUND_JOB_STARTUP_WAIT", "1")
-    shell(*isolated(), *spark_submit("local[2]"), "job.py", cwd=folder)
+    shell(*isolated(), *spark_submit(f"local-cluster[1,{os.cpu_count()},2048]"), "job.py", cwd=folder)
     assert (folder / "run/release/drugs.parquet").exists()
