@@ -45,7 +45,7 @@ def test_a_killed_run_leaves_no_table_and_resumes_to_the_same_ones(finished, tmp
     for target, survives, left in (
         ("cohortsmith.preparation.histories.write_file", 0, []),
         ("cohortsmith.training.process_group.SingleProcess.save_checkpoint", 1, ["prepared"]),
-        ("cohortsmith.sources.write", 1, ["model", "prepared", "rules", "study"]),
+        ("cohortsmith.sources.write", 1, ["model", "prepared", "rules"]),
     ):
         died = subprocess.run([sys.executable, "-c", DIES, study, run, target, str(survives)])
         assert died.returncode == -9

@@ -223,7 +223,7 @@ MECHANISMS = {
         lambda made, **_: (
             made.groupby("id").day.agg(lambda own: own.min() < 0 < own.nlargest(2).min() and own.all()).mean()
         ),
-        (0, 0),
+        (0, 0.005),
         "model.sequence.clocks.NEARLY_ALL",
         2,
     ),

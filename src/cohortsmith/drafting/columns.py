@@ -17,7 +17,6 @@ from cohortsmith.drafting.profiles import Column
 from cohortsmith.drafting.times import is_time
 
 MOST_LABELS = 60
-DISPOSITION = "DSDECOD"  # In SDTM, how a subject left the trial. As a label, it is planned with the arm.
 
 
 @dataclass
@@ -135,8 +134,6 @@ class Columns:
     def labels(self) -> Column | None:
         """The category that says what kind of event a row is, in a table of one thing or its value."""
         categories = self.of_type("category", "code")
-        if outcome := next((column for column in categories if column.name == DISPOSITION), None):
-            return outcome
         if len(categories) != 1 or categories[0].filled < 1 or self.settings[categories[0]]["type"] == "code":
             return None
         return categories[0] if 1 < categories[0].distinct <= MOST_LABELS else None

@@ -38,7 +38,6 @@ SHARES = Vocabulary(values=[None, "less", "more"])
 FIRST_LABELS = Vocabulary(values=[None, *map(str, range(MOST_SHARES)), "another"])
 FLAG = Vocabulary(values=[None, "yes"])
 MANY_TIMES, INDEXED = 2.5, 0.05  # The second is the share of histories that start before time 0.
-COMMON_OUTCOME = 0.1
 
 
 def outline_columns(shards: list[UPath], subjects: Ints, encodings: Encodings) -> dict[str, pa.Array]:
@@ -62,10 +61,9 @@ def outline_columns(shards: list[UPath], subjects: Ints, encodings: Encodings) -
         common = histories.label < len(counts)
         counts[:, rows] = crossed(histories.label[common], histories.owner[common], (len(counts), len(rows)))
         sides[(histories.time > 0) * 1, np.minimum(histories.label, MOST_SIDED), rows[histories.owner]] = 1
+    labels = _shares(counts, length)
     # Most analyses with an index date ask who had what before it and after. The trees answer that directly.
-    is_indexed = encodings.layout.clock == "number" and (first < 0).mean() >= INDEXED
-    labels = _shares(counts, length, once=(rank == 1) & (not is_indexed))
-    if is_indexed:
+    if encodings.layout.clock == "number" and (first < 0).mean() >= INDEXED:
         for label in range(min(len(rank), MOST_SIDED)):
             if rank[label] == 1 and f"{SHARE}{label}" not in labels:
                 for kind, flags in zip((BEFORE, AFTER), sides[:, label], strict=True):
@@ -129,18 +127,16 @@ def with_ends(plans: Plans, encodings: Encodings) -> Plans:
     return replace(plans, values=plans.values | {LAST: last, FIRST: np.fmin(plans.values[FIRST], last)})
 
 
-def _shares(counts: Array, length: Floats, once: np.ndarray) -> dict[str, pa.Array]:
+def _shares(counts: Array, length: Floats) -> dict[str, pa.Array]:
     """Whether a label makes up none of a history, or less or more than usual. The rarest label is first.
 
-    Only labels that come many times have one, and those among `once` that are common and never repeat.
+    Only labels that come many times have one: the network would miss some that a plan asked for once.
     """
     columns = {}
     for label, count in reversed(list(enumerate(counts))):
         if len(counts) > 1 and count.sum() > MANY_TIMES * np.count_nonzero(count):
             usual = np.median((count / length)[count > 0])
             columns[f"{SHARE}{label}"] = SHARES.decode((count > 0) * 1 + (count / length > usual))
-        elif once[label] and count.max() == 1 and count.mean() >= COMMON_OUTCOME:
-            columns[f"{SHARE}{label}"] = SHARES.decode(count.astype(np.int64))
     return columns
 
 

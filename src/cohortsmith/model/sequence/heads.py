@@ -15,7 +15,6 @@ from cohortsmith.model.sequence.encoder import RECALLED
 from cohortsmith.model.sequence.timing import CLOSED
 
 LAGS = sum(RECALLED)
-NOTHING_LIKELY = 0.01
 
 
 def zeroed(inputs: int, outputs: int) -> nn.Linear:
@@ -51,9 +50,7 @@ class NextToken(NamedTuple):
 
     def draw(self, rng: np.random.Generator) -> Tensor:
         reached = softplus(self.logits).cumsum(dim=1)
-        # Where all likely tokens are ruled out, the occasion stays empty rather than take an unlikely one.
-        must = self.opening[:, None] & (reached[:, -1:] > NOTHING_LIKELY)
-        any_taken = torch.where(must, -(-reached[:, -1:]).expm1(), 1)
+        any_taken = torch.where(self.opening[:, None], -(-reached[:, -1:]).expm1(), 1)
         hazard = -(-_uniforms(len(reached), rng) * any_taken * (1 - 1e-7)).log1p()
         return torch.searchsorted(reached, hazard.clamp(min=1e-20))[:, 0]
 
