@@ -35,7 +35,7 @@ def test_a_sheet_is_read_past_its_title_totals_and_merged_cells(tmp_path):
         [12345678901, 250, None, 2],
         ["Total", None, None, 2.3],
     ]
-    book = workbook(file := tmp_path / "b.xlsx", Census=rows)
+    book = workbook(file := tmp_path / "b.xlsx", Notes=[["As of May"]], Census=rows)
     book["Census"].merge_cells("A4:A5")
     book.save(file)
     kinds = {"id": "key", "code": "category", "seen": "date", "dose": "number"}

@@ -49,6 +49,8 @@ def synthesize(
             run(study, out, subjects=subjects, accept_unproven=accept_unproven, runtime=runtime)
             refusal = None
         except PrivacyError as error:
+            if not folder.reports[1].exists():  # The budget is spent, so there is no result.
+                raise
             refusal = str(error)
         finally:
             remove(folder.frames)

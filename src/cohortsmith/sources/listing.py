@@ -94,7 +94,7 @@ def is_there(files: Files) -> bool:
         with reading(files.path, ""):
             return bool(find(files, ""))
     except StudyError:
-        return entered(locate(files.path))[0].is_file()
+        return entered(locate(files.path))[0].exists()
 
 
 def data_files(folder: UPath) -> list[UPath]:

@@ -18,7 +18,7 @@ from cohortsmith.sources.forms import SplitColumn
 from cohortsmith.sources.inference import TextColumn, readings_for
 from cohortsmith.sources.listing import Listing, find, reading
 from cohortsmith.sources.typed import DeltaSource, MemoryTable, ParquetFile
-from cohortsmith.sources.workbooks import sheet_names, sheet_text
+from cohortsmith.sources.workbooks import NOTES, sheet_names, sheet_text
 from cohortsmith.study.sources import Files
 from cohortsmith.study.tables import FORM
 
@@ -62,6 +62,8 @@ class Source:
         if self.listing.format != "workbook":
             return [""]
         names, wanted = sheet_names(file.read_bytes()), self.listing.sheet.lower()
+        if NOTES.fullmatch(wanted):  # Asked for by name, it is a table after all.
+            return [self.listing.sheet]
         found = [name for name in names if fnmatchcase(name.lower(), wanted or "*")]
         if not found or (len(found) > 1 and not wanted):
             cause = f"{file.name} has the sheets {', '.join(names)}. Name one, as in {file.name}/SHEET."

@@ -2,22 +2,25 @@
 
 import csv
 import io
+import re
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any
 
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
+NOTES = re.compile(r"(?i)read ?_?me|notes|about|cover|contents|instructions|code ?book|data dictionary")
+
 
 @lru_cache(1)
 def sheet_names(content: bytes) -> list[str]:
-    """Those that are shown, and are not empty."""
+    """Those that are shown, and are neither empty nor notes."""
     book, shown = (
         CalamineWorkbook.from_filelike(io.BytesIO(content)),
         (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible),
     )
     names = (sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == shown)
-    return [name for name in names if book.get_sheet_by_name(name).height]
+    return [name for name in names if not NOTES.fullmatch(name) and book.get_sheet_by_name(name).height]
 
 
 @lru_cache(8)
