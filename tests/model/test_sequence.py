@@ -112,6 +112,18 @@ def test_the_sums_for_a_gpu_and_their_gradients_are_the_compiled_ones(trained, n
     torch.testing.assert_close(*results, atol=2e-3, rtol=1e-3)
 
 
+def test_mixed_precision_leaves_the_lstm_in_float32(trained, network):
+    histories, seen = trained[1].sample(600), []
+    examples = examples_of(network, histories, trained[1].plans_of(histories))
+
+    def record(_, inputs):
+        seen.append((inputs[0].data.dtype, torch.is_autocast_enabled("cpu")))
+
+    with network.lstm.register_forward_pre_hook(record), torch.autocast("cpu", torch.bfloat16):
+        examples.losses(network, np.arange(len(examples.sizes)))
+    assert set(seen) == {(torch.float32, False)}
+
+
 def test_unrelated_columns_of_an_event_stay_unrelated(tmp_path):
     rng, size = np.random.default_rng(0), 4000
     flags = {

@@ -123,9 +123,10 @@ class Network(nn.Module):
             kept = torch.rand(bags.shape, generator=noise, device=bags.device).add_(1 - share).floor_()
             bags = bags * kept.div_(1 - share)
         scores = self.tensor(inputs.scores * np.float32(SCORE_GAIN / SCORE_UNIT))
-        read = self.inputs(torch.cat([bags, self.tensor(inputs.numbers), scores], dim=1)).relu()
-        state = (read + remember(read)).float()
-        with torch.autocast(state.device.type, enabled=False):
+        read = self.inputs(torch.cat([bags, self.tensor(inputs.numbers), scores], dim=1)).relu().float()
+        # Under autocast cuDNN runs an LSTM in float16, where unscaled gradients underflow.
+        with torch.autocast(read.device.type, enabled=False):
+            state = read + remember(read)
             # One product adds the state's, the family's and the intercept's part: these arrays are large.
             terms = [state, families + self.families(state), torch.ones_like(state[:, :1])]
             weights = [self.tokens.weight, self.membership, (self.tokens.bias + self.base)[:, None]]
