@@ -20,14 +20,18 @@ def sheet_names(content: bytes) -> list[str]:
         (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible),
     )
     names = (sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == shown)
-    return [name for name in names if not NOTES.fullmatch(name) and book.get_sheet_by_name(name).height]
+    tables = (name for name in names if not NOTES.fullmatch(name))
+    return [name for name in tables if book.get_sheet_by_name(name, load_merged_cells=False).height]
 
 
 @lru_cache(8)
 def sheet_text(content: bytes, name: str) -> bytes:
-    sheet = CalamineWorkbook.from_filelike(io.BytesIO(content)).get_sheet_by_name(name)
+    excel = content[30:38] != b"mimetype"  # Calamine cannot tell an OpenDocument sheet's merged cells.
+    sheet = CalamineWorkbook.from_filelike(io.BytesIO(content)).get_sheet_by_name(
+        name, load_merged_cells=excel
+    )
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges if content[30:38] != b"mimetype" else ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if excel else ():
         for row in rows[top + 1 : bottom + 1]:  # A value that spans rows belongs to each.
             row[left] = rows[top][left]
     text = io.StringIO()
