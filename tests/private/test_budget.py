@@ -83,6 +83,13 @@ def test_the_seed_does_not_fix_the_noise(tmp_path):
     )
 
 
+def test_tables_that_the_budget_leaves_empty_are_named(tmp_path, capsys):
+    tables = {name: [own if name != "codes" else own[:5]] for name, own in register().items()}
+    rows = cohortsmith.generate(study_in(tmp_path, tables, epsilon=4), tmp_path / "run")["rows"]
+    assert rows["visits"] and not rows["codes"]
+    assert "No rows were made for codes:" in capsys.readouterr().err
+
+
 def test_check_forecasts_what_is_lost_unless_it_is_declared(tmp_path):
     def lost(**settings):
         return cohortsmith.check(flat(tmp_path, weight={"type": "category"} | settings), tmp_path / "run")[

@@ -74,6 +74,10 @@ def generated(job: Job, request: Request, folder: UPath | None = None) -> Summar
         progress.note(
             f"{rows[SUBJECTS]:,} synthetic subjects, {sum(rows.values()):,} rows in all, are in {target}"
         )
+        if empty := ", ".join(name for name in study.events if not rows[name]):
+            progress.note(
+                f"No rows were made for {empty}: too few people have any, for these settings", loud=True
+            )
         for (table, rule, action), count in written[0].repairs.items():
             if action == "removed" and count > LOUD_SHARE * rows[table]:
                 progress.note(
