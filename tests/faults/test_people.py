@@ -42,6 +42,7 @@ def arrays(rows):
     return {name: pa.array(values) for name, values in rows.items()}
 
 
+@pytest.mark.slow
 def test_thresholds_and_the_holdout_go_by_the_declared_person(tmp_path):
     rows = stays()
     is_frequent = rows.diagnosis.str.startswith("rare")

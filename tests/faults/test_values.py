@@ -126,6 +126,7 @@ def test_ordered_values_rise_strictly_and_change_only_where_they_tie(groups):
         assert own == sorted(set(own)) and (len(set(group)) < len(group) or own == sorted(group))
 
 
+@pytest.mark.slow
 def test_sentinels_are_kept_and_nothing_near_them_is_invented(tmp_path):
     rng, count = np.random.default_rng(0), 4 * SIZE
     starts = [date(2020, 1, 1) + timedelta(int(day)) for day in rng.integers(700, size=count)]

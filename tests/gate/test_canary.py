@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 import yaml
 from support.patients import patients
 
@@ -40,6 +41,7 @@ STUDY = {
 }
 
 
+@pytest.mark.slow
 def test_a_canary_leaves_no_trace(tmp_path, capfd):
     tables = patients(500, seed=0)
     tables["subjects"][["id"]][:100].to_csv(tmp_path / "holdout.csv", index=False)

@@ -131,6 +131,7 @@ def test_another_tools_tables_are_released_without_what_lies_beside_them(release
     ],
     ids=["unlisted", "blank", "unusable"],
 )
+@pytest.mark.slow
 def test_what_no_test_read_is_not_released(released, tmp_path, spoil, message):
     study, out = released
     cohortsmith.evaluate(study, out, synthetic=supplied(tmp_path, spoil(subjects(SIZE, seed=1))))
@@ -165,6 +166,7 @@ def test_the_exported_split_is_the_one_tested_and_can_be_named(released, tmp_pat
     assert set(pd.read_parquet(named[1] / "confidential/split/holdout/subjects.parquet")["id"]) == ids[1]
 
 
+@pytest.mark.slow
 def test_a_new_seed_does_not_undo_a_failure_and_the_card_lists_every_attempt(tmp_path, monkeypatch):
     study, out = write_study(tmp_path, 600)
     assess = evidence.assess_privacy

@@ -40,6 +40,7 @@ def assert_same_tables(one, other):
         pd.testing.assert_frame_equal(rows, candidate(other)[name])
 
 
+@pytest.mark.slow
 def test_a_killed_run_leaves_no_table_and_resumes_to_the_same_ones(finished, tmp_path, capfd):
     study, run = finished / "study.yaml", tmp_path / "run"
     for target, survives, left in (
@@ -66,6 +67,7 @@ def test_a_killed_run_leaves_no_table_and_resumes_to_the_same_ones(finished, tmp
         ("holdout: 0", "holdout: 0.1", ["prepared", "model", "candidate"]),
     ],
 )
+@pytest.mark.slow
 def test_a_changed_study_redoes_only_the_stages_it_affects(finished, own_run, old, new, redone):
     before, text = stamps(own_run), (finished / "study.yaml").read_text()
     assert old in text

@@ -46,6 +46,7 @@ def test_an_impossible_request_is_refused_and_the_candidate_stays(finished, own_
     assert len(candidate(own_run)["subjects"]) == 300
 
 
+@pytest.mark.slow
 def test_tuning_resumes_and_writes_settings_that_a_study_takes(finished, own_run):
     def trials():
         return sorted(own_run.glob("confidential/tuning/*/network/*.json"))
@@ -71,6 +72,7 @@ def test_tuning_out_of_time_keeps_the_studys_own_settings(finished, own_run):
     assert len(list(own_run.glob("confidential/tuning/*/network/*.json"))) == 1
 
 
+@pytest.mark.slow
 def test_the_published_preset_is_the_same_model_with_other_settings(tmp_path):
     study = hospital(tmp_path)
     study.write_text(

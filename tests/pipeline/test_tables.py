@@ -103,6 +103,7 @@ def test_nothing_is_released_and_the_rest_is_private(finished):
     assert (finished / "run/confidential").stat().st_mode & 0o777 == 0o700
 
 
+@pytest.mark.slow
 def test_any_number_of_subjects_comes_in_parts_with_unique_keys(finished, own_run, monkeypatch):
     monkeypatch.setattr("cohortsmith.generation.writing.ONE_FILE_ROWS", 1000)
     monkeypatch.setattr("cohortsmith.generation.shards.SHARD_EVENTS", 2000)

@@ -57,6 +57,7 @@ def test_strong_relations_and_declared_rules_hold(released):
     assert not (visits.day > visits.until).any() and not (visits.day > visits.left.fillna("9")).any()
 
 
+@pytest.mark.slow
 def test_a_rerun_spends_nothing_and_a_change_needs_more_budget(released, tmp_path):
     study, run = released[0], shutil.copytree(released[1], tmp_path / "run")
     model, fits = checksums(locate(run / "confidential/model")), run / "confidential/ledger/fits.json"

@@ -20,6 +20,7 @@ def declare(study):
         study["events"][name]["rules"] = rules
 
 
+@pytest.mark.slow
 def test_declared_rules_read_the_previous_row_the_subject_and_the_parent(tmp_path):
     study = drafted(register(tmp_path / "in", 120).parent, declare)
     checked = {rule["name"]: rule["broken"] for rule in cohortsmith.check(study, tmp_path / "run")["rules"]}

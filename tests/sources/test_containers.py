@@ -57,6 +57,7 @@ def test_one_of_several_sheets_must_be_named(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["zip", "xlsx"])
+@pytest.mark.slow
 def test_a_container_is_drafted_and_prepared_as_its_folder_is(tmp_path, monkeypatch, kind):
     folder, container = extracts.clinic(tmp_path / "clinic", 60), tmp_path / f"all.{kind}"
     if kind == "zip":
