@@ -78,6 +78,7 @@ def test_any_number_of_cores_trains_the_same_network(trained):
     np.testing.assert_equal(*fitted)
 
 
+@pytest.mark.slow
 def test_moment_matching_brings_back_codes_that_the_network_draws_too_seldom(trained):
     generator, corpus = trained
     config, weights = generator.lstm.config, dict(generator.lstm.weights)

@@ -61,6 +61,7 @@ def test_a_fresh_sample_passes_between_its_controls(tmp_path, everyone):
         (HISTORIES, leaks.fresh_histories, {"baseline_copies"}),
     ],
 )
+@pytest.mark.slow
 def test_planted_leaks_fail(tmp_path, everyone, plant, catchers):
     result = assess(tmp_path, everyone, plant)
     assert result.verdict == "fail"
