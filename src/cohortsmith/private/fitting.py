@@ -1,6 +1,6 @@
 """The private fit: domains, then the plan, then histories. All that it knows comes from the curator."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -73,7 +73,9 @@ def fit_private(study: Study, layout: Layout, curator: Curator) -> PrivateGenera
         return with_histories(curator, generator, columns, people, budget)
 
 
-def _count(curator: Curator, name: str, cells: partial[Cells], budget: Mapping[str, float]) -> Noisy:
+def _count(
+    curator: Curator, name: str, cells: Callable[[Records], Cells], budget: Mapping[str, float]
+) -> Noisy:
     return curator.counts(lambda records: [(name, cells(records))], {name: budget[name]})[name]
 
 
@@ -95,7 +97,7 @@ def _ending_column(curator: Curator, labels: Labels, endings: Endings, budget: M
     def cells(records: Records) -> Cells:
         return Cells.at(records.person, (endings.size,), reading.endings(records, labels, endings))
 
-    noisy = _count(curator, "endings", partial(cells), budget)
+    noisy = _count(curator, "endings", cells, budget)
     counts = noisy.counts * (noisy.counts >= min((CLEAR + 1) * noisy.deviation, noisy.counts.max()))
     vocabulary = Vocabulary(values=[None, *map(str, range(1, endings.size))])
     variable = Categorical(table=SUBJECTS, slot=ENDING, vocabulary=vocabulary)

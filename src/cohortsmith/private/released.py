@@ -62,7 +62,7 @@ def encodings_of(
                 dtype = pa.null() if field.role == "derive" else pa.string()
         return field.model_copy(update={"dtype": dtype})
 
-    layout = layout.with_fields(map(public, fields))
+    layout, slots = layout.with_fields(map(public, fields)), {field.slot for field in fields}
     every_text = all(
         is_text(f.dtype)
         for t in layout.tables.values()
@@ -74,7 +74,7 @@ def encodings_of(
         min_subjects=study.privacy.min_subjects,
         labels=labels,
         times=Scales.joined({}, 1),
-        variables=[own.variable for slot, own in columns.items() if slot in {field.slot for field in fields}],
+        variables=[own.variable for slot, own in columns.items() if slot in slots],
         followers=followers,
         links={name: _link(study, layout, name, columns) for name in study.events if study.parent_of(name)},
         keys=dict.fromkeys(layout.tables, KeySpace(lengths_taken=KEY_DIGITS, prefixed=every_text)),
