@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from cohortsmith import progress
-from cohortsmith.columns.arrays import Ints
+from cohortsmith.columns.arrays import Floats, Ints
 from cohortsmith.columns.labels import Labels
 from cohortsmith.columns.layout import Layout
 from cohortsmith.columns.variables import Categorical, Numeric
@@ -38,8 +38,7 @@ def fit_private(study: Study, layout: Layout, curator: Curator) -> PrivateGenera
     with progress.bar("Finding values and ranges"):
         found = find_keys(curator, facts, declared, budget)
         labels, most = labels_of(found), reading.MOST_SUBJECTS if layout.person else 1
-        sizes = _count(curator, "people", partial(reading.people, most=most), budget)
-        counts = sizes.counts * (sizes.counts > CLEAR * sizes.deviation)
+        counts = _believed(_count(curator, "people", partial(reading.people, most=most), budget))
         people, subjects = max(float(counts.sum()), 1), max(float(counts @ np.arange(1, most + 1)), 1)
         bins = int(np.clip((people * budget["marginals"] ** 0.5) ** (1 / 3), 4, 24))
         following = {f.slot for table in layout.tables.values() for f in table.fields if f.role == "follows"}
@@ -79,6 +78,11 @@ def _count(
     return curator.counts(lambda records: [(name, cells(records))], {name: budget[name]})[name]
 
 
+def _believed(noisy: Noisy) -> Floats:
+    """The largest count, and those that noise would seldom make in any of many empty cells."""
+    return noisy.counts * (noisy.counts >= min((CLEAR + 1) * noisy.deviation, noisy.counts.max()))
+
+
 def _endings(curator: Curator, study: Study, labels: Labels, budget: Mapping[str, float]) -> Endings:
     noisy = _count(curator, "closing", partial(reading.closing, labels=labels), budget)
     (closes, others), declared = noisy.counts[:-1].T, labels.of_table(SUBJECTS)
@@ -97,8 +101,7 @@ def _ending_column(curator: Curator, labels: Labels, endings: Endings, budget: M
     def cells(records: Records) -> Cells:
         return Cells.at(records.person, (endings.size,), reading.endings(records, labels, endings))
 
-    noisy = _count(curator, "endings", cells, budget)
-    counts = noisy.counts * (noisy.counts >= min((CLEAR + 1) * noisy.deviation, noisy.counts.max()))
+    counts = _believed(_count(curator, "endings", cells, budget))
     vocabulary = Vocabulary(values=[None, *map(str, range(1, endings.size))])
     variable = Categorical(table=SUBJECTS, slot=ENDING, vocabulary=vocabulary)
     return Column(
